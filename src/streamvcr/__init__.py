@@ -1,0 +1,53 @@
+"""Record, replay, snapshot and break LLM provider streams.
+
+pytest imports this package in every run, so each name is loaded on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamvcr import chunks as chunks
+    from streamvcr import parts as parts
+    from streamvcr.dialects import register_dialect as register_dialect
+    from streamvcr.errors import CassetteError as CassetteError
+    from streamvcr.errors import CassetteFailure as CassetteFailure
+    from streamvcr.errors import StreamvcrError as StreamvcrError
+    from streamvcr.errors import UnknownDialectError as UnknownDialectError
+    from streamvcr.errors import UsageError as UsageError
+    from streamvcr.streams.contract import check_contract as check_contract
+    from streamvcr.streams.forms import to_json as to_json
+    from streamvcr.streams.message import Message as Message
+    from streamvcr.streams.normalizer import anormalize as anormalize
+    from streamvcr.streams.normalizer import normalize as normalize
+    from streamvcr.streams.stream import Stream as Stream
+
+_SUBMODULES = ("chunks", "dialects", "faults", "parts")
+_HOMES = {
+    "CassetteError": "errors",
+    "CassetteFailure": "errors",
+    "Message": "streams.message",
+    "Stream": "streams.stream",
+    "StreamvcrError": "errors",
+    "UnknownDialectError": "errors",
+    "UsageError": "errors",
+    "anormalize": "streams.normalizer",
+    "check_contract": "streams.contract",
+    "normalize": "streams.normalizer",
+    "register_dialect": "dialects",
+    "to_json": "streams.forms",
+}
+__all__ = [*_SUBMODULES, *_HOMES]
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,325 @@
+"""OpenAI's Chat Completions, as the many compatible hosts really speak it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamvcr import chunks, jsonio, parts
+from streamvcr.dialects.base import (
+    Answer,
+    Decoder,
+    Dialect,
+    inclusive_usage,
+    input_total,
+    read_error,
+    token_total,
+)
+from streamvcr.dialects.sink import Sink, camel_case, expect
+from streamvcr.framing import Event, Framing
+from streamvcr.jsonio import Json
+
+_EVENT_FIELDS = {"id", "object", "created", "model", "choices", "usage", "error", "obfuscation"}
+_EVENT_FIELDS |= {"citations", "search_results", "p"}
+_CHOICE_FIELDS = {"index", "delta", "message", "text", "finish_reason", "logprobs"}
+_DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "annotations"}
+_DELTA_FIELDS |= {"reasoning", "reasoning_content", "reasoning_details", "reasoning_encrypted"}
+_DELTA_FIELDS |= {"executed_tools", "images"}
+_OPENAI_EXTRAS = {"system_fingerprint", "service_tier", "audio"}
+_PROVIDER_TOOLS = 1000  # Their indexes start here, clear of the client's calls.
+
+
+@dataclass
+class _Call:
+    number: int
+    id: str | None
+    name: str = ""
+
+
+class _Decoder(Decoder):
+    def __init__(self, out: Sink, choice: int) -> None:
+        super().__init__(out, choice)
+        self.calls: list[_Call] = []
+        self.call_at: dict[int | None, _Call] = {}
+        self.sources: set[str] = set()
+        self.provider_tools: set[int] = set()
+        self.delta_extras: dict[str, list[Any]] = {}
+        self.reason: str | None = None
+
+    def event(self, name: str, event: Json) -> None:
+        if event.get("error") or name == "error" or event.get("object") == "error":
+            self.out.fail(read_error(event))
+            return
+        if event.get("id") or event.get("model") or event.get("choices"):
+            self.out.start(event.get("id"), event.get("model"), event.get("created"))
+        for result in event.get("search_results") or ():
+            self.source(result)
+        for url in event.get("citations") or ():
+            self.source(url if isinstance(url, dict) else {"url": url})
+        for choice in expect(event.get("choices"), list) or ():
+            index = expect(choice.get("index"), int) or 0
+            self.out.choices.add(index)
+            if index == self.choice:
+                self.read_choice(choice)
+        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            self.out.usage(_read_usage(usage), usage)
+        if extras := self.extras(event, _EVENT_FIELDS):
+            self.out.metadata(**extras)
+
+    def whole(self, body: Json) -> None:
+        choices = [{**choice, "delta": choice.get("message")} for choice in body.get("choices", ())]
+        self.event("", {**body, "choices": choices})
+        if choices:
+            self.out.terminate()
+
+    def read_choice(self, choice: Json) -> None:
+        # Legacy completions have text in place of a delta.
+        delta = expect(choice.get("delta"), dict) or {"content": choice.get("text")}
+        self.read_reasoning(delta)
+        self.read_content(delta.get("content"))
+        if refusal := delta.get("refusal"):
+            self.out.text(self.choice, refusal)
+            self.out.annotate("text", self.choice, refusal=True)
+        for call in expect(delta.get("tool_calls"), list) or ():
+            self.read_call(call)
+        if function := delta.get("function_call"):
+            self.read_call({"function": function})
+        for tool in delta.get("executed_tools") or ():
+            self.read_provider_tool(tool)
+        for annotation in delta.get("annotations") or ():
+            self.source(annotation.get("url_citation") or annotation)
+        for image in delta.get("images") or ():
+            self.out.part(_file(image["image_url"]["url"]))
+        # These come in pieces, so every piece is kept.
+        pieces = self.extras(delta, _DELTA_FIELDS)
+        if logprobs := choice.get("logprobs"):
+            pieces["logprobs"] = logprobs
+        for key, piece in pieces.items():
+            kept = self.delta_extras.setdefault(key, [])
+            if kept[-1:] != [piece] or isinstance(piece, dict):
+                kept.append(piece)
+            self.out.metadata(**{key: kept})
+        if extras := self.extras(choice, _CHOICE_FIELDS):
+            self.out.metadata(**extras)
+        reason = choice.get("finish_reason")
+        if reason == "error" or choice.get("error"):
+            self.out.fail(read_error(choice))
+        elif reason and reason != self.reason:
+            self.reason = reason
+            self.out.stop(reason)
+
+    def read_reasoning(self, delta: Json) -> None:
+        details = expect(delta.get("reasoning_details"), list) or []
+        if encrypted := delta.get("reasoning_encrypted"):
+            details = [*details, {"type": "reasoning.encrypted", "data": encrypted}]
+        # Hosts send the same text in two of these fields.
+        text = delta.get("reasoning_content") or delta.get("reasoning")
+        if details and not text:
+            text = "".join(detail.get("text") or detail.get("summary") or "" for detail in details)
+        if text or details:
+            self.out.reasoning(self.choice, text, details)
+
+    def read_content(self, content: Any) -> None:
+        if not isinstance(content, list):
+            self.out.text(self.choice, content)
+            return
+        for piece in content:
+            match piece:
+                case {"type": "text", "text": text}:
+                    self.out.text(self.choice, text)
+                case {"type": "thinking", "thinking": list(thoughts)}:
+                    self.out.reasoning(self.choice, "".join(t.get("text", "") for t in thoughts))
+                case {"type": "thinking", "thinking": thought}:
+                    self.out.reasoning(self.choice, thought)
+                case _:
+                    self.out.part(parts.Custom(f"openai.{piece['type']}", {"openai": piece}))
+
+    def read_call(self, delta: Json) -> None:
+        function = delta.get("function") or delta.get("custom") or {}
+        name = expect(function.get("name"), str) or ""
+        call = self.call_for(expect(delta.get("index"), int), delta.get("id") or None)
+        # Some hosts repeat the name in each delta, and some split it.
+        renamed = bool(name) and name != call.name
+        if renamed:
+            call.name += name
+        arguments = function.get("arguments", function.get("input"))
+        if isinstance(arguments, dict):
+            arguments = jsonio.dumps(arguments).decode()
+        self.out.tool(call.number, delta.get("id"), call.name if renamed else None, arguments)
+        if extra := delta.get("extra_content"):
+            self.out.annotate("tool-input", call.number, extraContent=extra)
+
+    def call_for(self, index: int | None, id: str | None) -> _Call:
+        """A new id starts a new call, since hosts omit or reuse the index."""
+        call = self.call_at.get(index)
+        if id and call and call.id not in (None, id):
+            call = next((known for known in self.calls if known.id == id), None)
+        if call is None:
+            call = _Call(len(self.calls), id)
+            self.calls.append(call)
+        call.id = call.id or id
+        self.call_at[index] = self.call_at[None] = call
+        return call
+
+    def read_provider_tool(self, tool: Json) -> None:
+        index, name = _PROVIDER_TOOLS + tool.get("index", 0), tool["type"]
+        id = f"{name}_{index - _PROVIDER_TOOLS}"
+        if index not in self.provider_tools:
+            self.provider_tools.add(index)
+            self.out.tool(index, id, name, tool.get("arguments"), provider_executed=True)
+            self.out.close("tool-input", index)
+        if "output" in tool:
+            result = {key: tool[key] for key in tool if key not in ("index", "type", "arguments")}
+            self.out.part(parts.ToolResult(id, name, result))
+
+    def source(self, cited: Json) -> None:
+        url = expect(cited.get("url"), str)
+        if not url:
+            self.out.part(parts.Custom("openai.annotation", {"openai": cited}))
+        elif url not in self.sources:
+            id = f"source-{len(self.sources)}"
+            self.sources.add(url)
+            rest = camel_case({key: cited[key] for key in cited if key not in ("url", "title")})
+            metadata = {"openai": rest} if rest else None
+            title = expect(cited.get("title"), str)
+            self.out.part(parts.Source("url", id, url, title=title, provider_metadata=metadata))
+
+    def extras(self, fields: Json, known: set[str]) -> Json:
+        if fields.keys() <= known:
+            return {}
+        extras = {key: value for key, value in fields.items() if key not in known}
+        for key in extras:
+            if key not in _OPENAI_EXTRAS:
+                self.out.unknown(f"field {key}")
+        return camel_case({key: value for key, value in extras.items() if value is not None})
+
+
+def _file(url: str) -> parts.File:
+    if not url.startswith("data:"):
+        return parts.File(parts.FileUrl(url), "image/*")
+    media_type, _, data = url.removeprefix("data:").partition(";base64,")
+    return parts.File(parts.FileBytes.from_base64(data), media_type)
+
+
+def _read_usage(usage: Json) -> chunks.Usage:
+    details = usage.get("prompt_tokens_details") or {}
+    return inclusive_usage(
+        usage.get("prompt_tokens"),
+        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"),
+        details.get("cache_write_tokens"),
+        usage.get("completion_tokens"),
+        usage.get("total_tokens"),
+        (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+    )
+
+
+def _write_usage(usage: chunks.Usage) -> Json:
+    cache = {"cached_tokens": usage.cached_input_tokens or 0}
+    if usage.cache_creation_input_tokens is not None:
+        cache["cache_write_tokens"] = usage.cache_creation_input_tokens
+    return {
+        "prompt_tokens": input_total(usage) or 0,
+        "completion_tokens": usage.output_tokens or 0,
+        "total_tokens": token_total(usage),
+        "prompt_tokens_details": cache,
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning_tokens or 0},
+    }
+
+
+def openai_error(status: int, message: str) -> Json:
+    kind, code = {
+        401: ("invalid_request_error", "invalid_api_key"),
+        429: ("rate_limit_error", "rate_limit_exceeded"),
+    }.get(status, ("server_error" if status >= 500 else "invalid_request_error", None))
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+class OpenAiChat(Dialect):
+    name = "openai-chat"
+    decoder = _Decoder
+    path = r"/completions/?$"
+    finish_reasons = {
+        "stop": "stop",
+        "length": "length",
+        "content_filter": "content-filter",
+        "tool_calls": "tool-calls",
+        "function_call": "tool-calls",
+    }
+    keepalive = b": keep-alive\n\n"
+    unknown_event = "", b'{"object":"chat.completion.notice"}'
+
+    def recognizes(self, name: str, event: Json) -> bool:
+        return isinstance(event.get("choices"), list)
+
+    def adapt(self, answer: Answer, url: str, body: Json) -> Answer:
+        asks = not body.get("stream") or (body.get("stream_options") or {}).get("include_usage")
+        return answer if asks else replace(answer, usage=None)
+
+    def encode(self, answer: Answer) -> Iterator[Event]:
+        head = _head(answer, "chat.completion.chunk")
+
+        def event(delta: Json, reason: str | None = None) -> Event:
+            choice = {"index": 0, "delta": delta, "finish_reason": reason}
+            return "", jsonio.dumps({**head, "choices": [choice]})
+
+        yield event({"role": "assistant", "content": ""})
+        calls = 0
+        for block in answer.blocks:
+            if block.kind == "tool-input":
+                call = {"index": calls, **_call(block.id, block.name, "")}
+                yield event({"tool_calls": [call]})
+                for text in block.deltas:
+                    yield event({"tool_calls": [{"index": calls, "function": {"arguments": text}}]})
+                calls += 1
+                continue
+            key = "content" if block.kind == "text" else "reasoning_content"
+            yield from (event({key: text}) for text in block.deltas)
+            if details := _without_text(block.details):
+                yield event({"reasoning_details": details})
+        if reason := self.stop_reason(answer.finish):
+            yield event({}, reason)
+        if answer.usage:
+            yield "", jsonio.dumps({**head, "choices": [], "usage": _write_usage(answer.usage)})
+        if answer.finish:
+            yield "", b"[DONE]"
+
+    def encode_whole(self, answer: Answer) -> Json:
+        message: Json = {"role": "assistant", "content": answer.joined("text") or None}
+        if reasoning := answer.joined("reasoning"):
+            message["reasoning_content"] = reasoning
+        if details := _without_text([d for block in answer.blocks for d in block.details]):
+            message["reasoning_details"] = details
+        if calls := answer.of_kind("tool-input"):
+            message["tool_calls"] = [_call(call.id, call.name, call.text) for call in calls]
+        reason = self.stop_reason(answer.finish)
+        return {
+            **_head(answer, "chat.completion"),
+            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
+            "usage": answer.usage and _write_usage(answer.usage),
+        }
+
+    def error_frames(self, message: str, framing: Framing) -> dict[str, bytes]:
+        choice = {"index": 0, "delta": {"content": ""}, "finish_reason": "error"}
+        routed = {
+            **_head(Answer(), "chat.completion.chunk"),
+            "choices": [choice],
+            "error": {"code": 502, "message": message},
+        }
+        chunk = framing.build("", jsonio.dumps(routed)) + framing.build("", b"[DONE]")
+        return {**super().error_frames(message, framing), "chunk": chunk}
+
+    def error_body(self, status: int, message: str) -> Json:
+        return openai_error(status, message)
+
+
+def _head(answer: Answer, kind: str) -> Json:
+    return {"id": answer.id, "object": kind, "created": 0, "model": answer.model}
+
+
+def _call(id: str, name: str, arguments: str) -> Json:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def _without_text(details: list[Any]) -> list[Json]:
+    """The text has gone out as deltas already."""
+    objects = (detail for detail in details if isinstance(detail, dict))
+    return [{k: v for k, v in detail.items() if k not in ("text", "summary")} for detail in objects]
