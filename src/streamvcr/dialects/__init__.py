@@ -7,7 +7,12 @@ from urllib.parse import urlsplit
 from streamvcr import jsonio
 from streamvcr.dialects.anthropic import Anthropic
 from streamvcr.dialects.base import Answer, Block, Decoder, Dialect, read_error
+from streamvcr.dialects.bedrock import BedrockConverse
+from streamvcr.dialects.cohere import Cohere
+from streamvcr.dialects.gemini import Gemini
+from streamvcr.dialects.ollama import Ollama
 from streamvcr.dialects.openai_chat import OpenAiChat
+from streamvcr.dialects.openai_responses import OpenAiResponses
 from streamvcr.dialects.sink import Sink
 from streamvcr.errors import UnknownDialectError, UsageError
 from streamvcr.framing import Event
@@ -15,7 +20,15 @@ from streamvcr.parts import FinishReason
 
 __all__ = ["Answer", "Block", "Decoder", "Dialect", "Sink", "read_error", "register_dialect"]
 
-BUILT_IN: tuple[Dialect, ...] = (OpenAiChat(), Anthropic())
+BUILT_IN: tuple[Dialect, ...] = (
+    OpenAiChat(),
+    OpenAiResponses(),
+    Anthropic(),
+    Gemini(),
+    BedrockConverse(),
+    Ollama(),
+    Cohere(),
+)
 _registered = {dialect.name: dialect for dialect in BUILT_IN}
 
 

@@ -2,12 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
 
-from streamvcr import chunks, jsonio, parts
-from streamvcr.dialects.base import Answer, Block, Decoder, Dialect, read_error, typed_event
+from streamvcr import chunks, parts
+from streamvcr.dialects.base import (
+    Answer,
+    Block,
+    Decoder,
+    Dialect,
+    json_text,
+    read_error,
+    typed_event,
+    without,
+)
 from streamvcr.dialects.sink import BlockKind, Sink, camel_case, expect
 from streamvcr.framing import Event, Framing
 from streamvcr.jsonio import Json
@@ -23,6 +31,8 @@ _ERROR_TYPES = {
     404: "not_found_error",
     413: "request_too_large",
     429: "rate_limit_error",
+    500: "api_error",
+    504: "timeout_error",
     529: "overloaded_error",
 }
 
@@ -36,12 +46,13 @@ class _OpenBlock:
 
 
 class _Decoder(Decoder):
+    provider = "anthropic"
+
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
         self.blocks: dict[int, _OpenBlock] = {}
         self.tool_names: dict[str, str] = {}
         self.usage: Json = {}
-        self.sources = 0
 
     def event(self, name: str, event: Json) -> None:
         match event.get("type") or name:
@@ -58,16 +69,14 @@ class _Decoder(Decoder):
             case "message_stop":
                 self.out.terminate()
             case kind if kind == "error" or event.get("error"):
-                self.out.fail(read_error(event))
+                self.out.fail(_in_band_error(event))
             case "ping":
                 pass
             case kind:
                 self.out.unknown(f"event {kind}")
                 return
-        for key in event.keys() - _EVENT_FIELDS:
-            self.out.metadata(**camel_case({key: event[key]}))
-            if key != "context_management":
-                self.out.unknown(f"field {key}")
+        if extras := self.extras(event, _EVENT_FIELDS, {"context_management"}):
+            self.out.metadata(**extras)
 
     def whole(self, body: Json) -> None:
         if body.get("type") == "message":
@@ -119,7 +128,7 @@ class _Decoder(Decoder):
                 self.tool_names[id] = name
                 remote, mcp = use != "tool_use", use == "mcp_tool_use"
                 self.out.tool(index, id, name, provider_executed=remote, dynamic=mcp)
-                extras = _without(block, "type", "id", "name", "input")
+                extras = without(block, "type", "id", "name", "input")
                 self.out.annotate(kind, index, **extras)
             case other if other.endswith("_tool_result"):
                 self.tool_result(block)
@@ -149,24 +158,24 @@ class _Decoder(Decoder):
         if block is None:
             return
         if block.kind is None:
-            self.custom(block)
+            self.other_block(block)
             return
         if block.kind == "tool-input" and not block.streamed:
-            self.out.tool(index, arguments=jsonio.dumps(block.start.get("input") or {}).decode())
+            self.out.tool(index, arguments=json_text(block.start.get("input")))
         self.out.close(block.kind, index)
 
     def sign(self, index: int, signature: str | None) -> None:
         if signature:
             self.out.reasoning(index, "", [{"type": _SIGNATURE, "signature": signature}])
 
-    def custom(self, block: _OpenBlock) -> None:
+    def other_block(self, block: _OpenBlock) -> None:
         """Compaction, and any kind of block that comes later."""
-        fields = _without(block.start, "type")
+        fields = without(block.start, "type")
         for delta in block.deltas:
-            for key, value in _without(delta, "type").items():
+            for key, value in without(delta, "type").items():
                 text_so_far = fields.get(key) if isinstance(value, str) else None
                 fields[key] = text_so_far + value if isinstance(text_so_far, str) else value
-        self.out.part(parts.Custom(f"anthropic.{block.start['type']}", {"anthropic": fields}))
+        self.custom(block.start["type"], fields)
 
     def tool_result(self, block: Json) -> None:
         id, content = expect(block["tool_use_id"], str) or "", block.get("content")
@@ -179,22 +188,19 @@ class _Decoder(Decoder):
                 self.source({"url": result["url"], "title": result.get("title")})
 
     def source(self, cited: Json) -> None:
-        id = f"source-{self.sources}"
-        self.sources += 1
-        title = expect(cited.get("title") or cited.get("document_title"), str)
-        rest = _without(cited, "url", "title", "document_title")
-        metadata = {"anthropic": rest} if rest else None
-        if url := expect(cited.get("url"), str):
-            self.out.part(parts.Source("url", id, url, title=title, provider_metadata=metadata))
-        else:
-            media_type = "application/pdf" if "start_page_number" in cited else "text/plain"
-            self.out.part(
-                parts.Source("document", id, None, media_type, title or "", None, metadata)
-            )
+        title = cited.get("title") or cited.get("document_title")
+        media_type = "application/pdf" if "start_page_number" in cited else "text/plain"
+        rest = without(cited, "url", "title", "document_title")
+        self.cite(cited.get("url"), title, rest, media_type)
 
 
-def _without(fields: Json, *keys: str) -> Json:
-    return camel_case({key: value for key, value in fields.items() if key not in keys})
+def _in_band_error(event: Json) -> parts.StreamError:
+    """The status is 200, so only the type tells whether a retry may help."""
+    error = read_error(event)
+    statuses = {kind: status for status, kind in _ERROR_TYPES.items()}
+    if status := statuses.get(error.type or ""):
+        return msgspec.structs.replace(error, is_retryable=parts.is_retryable(status))
+    return error
 
 
 def _read_usage(usage: Json) -> chunks.Usage:
@@ -260,14 +266,12 @@ class Anthropic(Dialect):
 
     def encode_whole(self, answer: Answer) -> Json:
         reason = self.stop_reason(answer.finish)
-        content = [_whole_block(block) for block in answer.blocks]
+        content = [_whole_block(block) for block in answer.without_cut_calls()]
         return _message(answer, content, reason, _write_usage(answer.usage))
 
     def error_frames(self, message: str, framing: Framing) -> dict[str, bytes]:
         return {
-            _ERROR_TYPES.get(status, "api_error"): framing.build(
-                *typed_event(self.error_body(status, message))
-            )
+            _ERROR_TYPES[status]: framing.build(*typed_event(self.error_body(status, message)))
             for status in (529, 500, 429)
         }
 
@@ -287,19 +291,14 @@ def _message(answer: Answer, content: list[Json], reason: str | None, usage: Jso
     }
 
 
-def _detail(block: Block, kind: str, key: str) -> Any:
-    ours = (d for d in block.details if isinstance(d, dict) and d.get("type") == kind)
-    return "".join(detail.get(key, "") for detail in ours)
-
-
 def _whole_block(block: Block) -> Json:
     if block.kind == "text":
         return {"type": "text", "text": block.text}
     if block.kind == "tool-input":
         return {"type": "tool_use", "id": block.id, "name": block.name, "input": block.arguments}
-    if not block.deltas and (data := _detail(block, _REDACTED, "data")):
+    if not block.deltas and (data := block.detail(_REDACTED, "data")):
         return {"type": "redacted_thinking", "data": data}
-    signature = _detail(block, _SIGNATURE, "signature")
+    signature = block.detail(_SIGNATURE, "signature")
     return {"type": "thinking", "thinking": block.text, "signature": signature}
 
 

@@ -1,12 +1,12 @@
 """What a dialect provides: a decoder, an encoder, its error shapes and its URLs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from streamvcr import chunks, jsonio, parts
-from streamvcr.dialects.sink import BlockKind, Sink
+from streamvcr.dialects.sink import BlockKind, Sink, camel_case, expect
 from streamvcr.errors import UsageError
 from streamvcr.framing import SSE, WHOLE, Event, Framing
 from streamvcr.jsonio import Json
@@ -30,13 +30,18 @@ class Block:
     @property
     def arguments(self) -> Json:
         """For dialects that send a tool's input as an object."""
-        value = jsonio.loads_or_none(self.text or "{}")
+        value = {} if self.text.strip() in ("", "null") else jsonio.loads_or_none(self.text)
         if not isinstance(value, dict):
             raise UsageError(
                 f"this dialect needs the input of {self.name!r} to be a JSON object, "
                 f"not {jsonio.excerpt(self.text)}"
             )
         return value
+
+    def detail(self, kind: str, key: str) -> str:
+        """One field of the reasoning details of this `type`, such as a signature."""
+        ours = (d for d in self.details if isinstance(d, dict) and d.get("type") == kind)
+        return "".join(detail.get(key) or "" for detail in ours)
 
 
 @dataclass
@@ -48,6 +53,18 @@ class Answer:
     blocks: list[Block] = field(default_factory=list)
     finish: parts.FinishReason | None = None
     usage: chunks.Usage | None = None
+    endpoint: str = ""
+    """Set by `adapt`, where one dialect has several forms."""
+
+    def without_cut_calls(self) -> list[Block]:
+        """The blocks, for dialects that send a call whole or not at all."""
+        at_limit = self.finish is not None and self.finish.unified == "length"
+        return [
+            block
+            for block in self.blocks
+            if block.kind != "tool-input"
+            or (block.closed and not (at_limit and jsonio.loads_or_none(block.text) is None))
+        ]
 
     def of_kind(self, kind: BlockKind) -> list[Block]:
         return [block for block in self.blocks if block.kind == kind]
@@ -59,9 +76,13 @@ class Answer:
 class Decoder(ABC):
     """Reads one response. If it trips over an event of the wrong shape, that is a `DecodeError`."""
 
+    provider: ClassVar[str] = "streamvcr"
+    """The key under which `cite` and `custom` file their metadata."""
+
     def __init__(self, out: Sink, choice: int) -> None:
         self.out = out
         self.choice = choice
+        self._sources = 0
 
     @abstractmethod
     def event(self, name: str, event: Json) -> None:
@@ -70,6 +91,43 @@ class Decoder(ABC):
     def whole(self, body: Json) -> None:
         """The same for a response that is not a stream."""
         self.event("", body)
+
+    def done(self) -> None:  # noqa: B027
+        """`[DONE]` arrived. Gateways add it to broken streams too, so here it is no ending."""
+
+    def extras(self, fields: Json, read: Set[str], expected: Set[str] = frozenset()) -> Json:
+        """The fields that were not `read`, as metadata. Unless `expected`, they are noted."""
+        if fields.keys() <= read:
+            return {}
+        extras = {key: value for key, value in fields.items() if key not in read}
+        for key in extras:
+            if key not in expected:
+                self.out.unknown(f"field {key}")
+        return camel_case({key: value for key, value in extras.items() if value is not None})
+
+    def cite(
+        self,
+        url: str | None,
+        title: str | None,
+        details: Json,
+        media_type: str = "text/plain",
+        filename: str | None = None,
+    ) -> None:
+        """A source: a page if it has a `url`, or else a document."""
+        id, title = f"source-{self._sources}", expect(title, str)
+        self._sources += 1
+        metadata = {self.provider: details} if details else None
+        if expect(url, str):
+            self.out.part(parts.Source("url", id, url, title=title, provider_metadata=metadata))
+        else:
+            name = expect(filename, str)
+            self.out.part(
+                parts.Source("document", id, None, media_type, title or "", name, metadata)
+            )
+
+    def custom(self, kind: str, fields: Json) -> None:
+        """Content that no other part can hold."""
+        self.out.part(parts.Custom(f"{self.provider}.{kind}", {self.provider: fields}))
 
 
 class Dialect(ABC):
@@ -86,6 +144,8 @@ class Dialect(ABC):
     """A frame that the provider may send at any time, and that means nothing."""
     unknown_event: ClassVar[Event | None] = None
     """An event of a kind that the provider might add one day."""
+    line_endings: ClassVar[bool] = True
+    """Whether hosts of this dialect may end their lines with either CRLF or LF."""
 
     @property
     def provider(self) -> str:
@@ -131,7 +191,18 @@ class Dialect(ABC):
         words = [word for word, meaning in self.finish_reasons.items() if meaning == finish.unified]
         if finish.unified == "tool-calls":
             words += self.implied_tool_calls
+            words += [word for word, meaning in self.finish_reasons.items() if meaning == "stop"]
         return words[0] if words else finish.raw
+
+
+def without(fields: Json, *keys: str) -> Json:
+    """The other fields, as metadata."""
+    return camel_case({key: value for key, value in fields.items() if key not in keys})
+
+
+def json_text(value: Any) -> str:
+    """A tool's input, where the provider sent it as an object."""
+    return jsonio.dumps({} if value is None else value).decode()
 
 
 def typed_event(event: Json) -> Event:

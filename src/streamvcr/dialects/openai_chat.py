@@ -11,10 +11,12 @@ from streamvcr.dialects.base import (
     Dialect,
     inclusive_usage,
     input_total,
+    json_text,
     read_error,
     token_total,
+    without,
 )
-from streamvcr.dialects.sink import Sink, camel_case, expect
+from streamvcr.dialects.sink import Sink, expect
 from streamvcr.framing import Event, Framing
 from streamvcr.jsonio import Json
 
@@ -36,9 +38,12 @@ class _Call:
 
 
 class _Decoder(Decoder):
+    provider = "openai"
+
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
         self.calls: list[_Call] = []
+        self.call_named: dict[str, _Call] = {}
         self.call_at: dict[int | None, _Call] = {}
         self.sources: set[str] = set()
         self.provider_tools: set[int] = set()
@@ -62,7 +67,7 @@ class _Decoder(Decoder):
                 self.read_choice(choice)
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self.out.usage(_read_usage(usage), usage)
-        if extras := self.extras(event, _EVENT_FIELDS):
+        if extras := self.extras(event, _EVENT_FIELDS, _OPENAI_EXTRAS):
             self.out.metadata(**extras)
 
     def whole(self, body: Json) -> None:
@@ -70,6 +75,9 @@ class _Decoder(Decoder):
         self.event("", {**body, "choices": choices})
         if choices:
             self.out.terminate()
+
+    def done(self) -> None:
+        self.out.terminate()
 
     def read_choice(self, choice: Json) -> None:
         # Legacy completions have text in place of a delta.
@@ -90,7 +98,7 @@ class _Decoder(Decoder):
         for image in delta.get("images") or ():
             self.out.part(_file(image["image_url"]["url"]))
         # These come in pieces, so every piece is kept.
-        pieces = self.extras(delta, _DELTA_FIELDS)
+        pieces = self.extras(delta, _DELTA_FIELDS, _OPENAI_EXTRAS)
         if logprobs := choice.get("logprobs"):
             pieces["logprobs"] = logprobs
         for key, piece in pieces.items():
@@ -131,7 +139,7 @@ class _Decoder(Decoder):
                 case {"type": "thinking", "thinking": thought}:
                     self.out.reasoning(self.choice, thought)
                 case _:
-                    self.out.part(parts.Custom(f"openai.{piece['type']}", {"openai": piece}))
+                    self.custom(piece["type"], piece)
 
     def read_call(self, delta: Json) -> None:
         function = delta.get("function") or delta.get("custom") or {}
@@ -143,7 +151,7 @@ class _Decoder(Decoder):
             call.name += name
         arguments = function.get("arguments", function.get("input"))
         if isinstance(arguments, dict):
-            arguments = jsonio.dumps(arguments).decode()
+            arguments = json_text(arguments)
         self.out.tool(call.number, delta.get("id"), call.name if renamed else None, arguments)
         if extra := delta.get("extra_content"):
             self.out.annotate("tool-input", call.number, extraContent=extra)
@@ -152,11 +160,12 @@ class _Decoder(Decoder):
         """A new id starts a new call, since hosts omit or reuse the index."""
         call = self.call_at.get(index)
         if id and call and call.id not in (None, id):
-            call = next((known for known in self.calls if known.id == id), None)
+            call = self.call_named.get(id)
         if call is None:
             call = _Call(len(self.calls), id)
             self.calls.append(call)
-        call.id = call.id or id
+        if id:
+            call.id, self.call_named[id] = id, call
         self.call_at[index] = self.call_at[None] = call
         return call
 
@@ -174,23 +183,10 @@ class _Decoder(Decoder):
     def source(self, cited: Json) -> None:
         url = expect(cited.get("url"), str)
         if not url:
-            self.out.part(parts.Custom("openai.annotation", {"openai": cited}))
+            self.custom("annotation", cited)
         elif url not in self.sources:
-            id = f"source-{len(self.sources)}"
             self.sources.add(url)
-            rest = camel_case({key: cited[key] for key in cited if key not in ("url", "title")})
-            metadata = {"openai": rest} if rest else None
-            title = expect(cited.get("title"), str)
-            self.out.part(parts.Source("url", id, url, title=title, provider_metadata=metadata))
-
-    def extras(self, fields: Json, known: set[str]) -> Json:
-        if fields.keys() <= known:
-            return {}
-        extras = {key: value for key, value in fields.items() if key not in known}
-        for key in extras:
-            if key not in _OPENAI_EXTRAS:
-                self.out.unknown(f"field {key}")
-        return camel_case({key: value for key, value in extras.items() if value is not None})
+            self.cite(url, cited.get("title"), without(cited, "url", "title"))
 
 
 def _file(url: str) -> parts.File:
@@ -265,7 +261,7 @@ class OpenAiChat(Dialect):
         calls = 0
         for block in answer.blocks:
             if block.kind == "tool-input":
-                call = {"index": calls, **_call(block.id, block.name, "")}
+                call = {"index": calls, **function_call(block.id, block.name, "")}
                 yield event({"tool_calls": [call]})
                 for text in block.deltas:
                     yield event({"tool_calls": [{"index": calls, "function": {"arguments": text}}]})
@@ -289,7 +285,7 @@ class OpenAiChat(Dialect):
         if details := _without_text([d for block in answer.blocks for d in block.details]):
             message["reasoning_details"] = details
         if calls := answer.of_kind("tool-input"):
-            message["tool_calls"] = [_call(call.id, call.name, call.text) for call in calls]
+            message["tool_calls"] = [function_call(call.id, call.name, call.text) for call in calls]
         reason = self.stop_reason(answer.finish)
         return {
             **_head(answer, "chat.completion"),
@@ -315,7 +311,7 @@ def _head(answer: Answer, kind: str) -> Json:
     return {"id": answer.id, "object": kind, "created": 0, "model": answer.model}
 
 
-def _call(id: str, name: str, arguments: str) -> Json:
+def function_call(id: str, name: str, arguments: str) -> Json:
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 

@@ -27,6 +27,10 @@ def camel_case(fields: Json) -> Json:
     }
 
 
+def join_surrogates(text: str) -> str:
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 class Sink(ABC):
     """`index` tells blocks of one kind apart. Metadata is filed under the dialect's provider."""
 
@@ -111,6 +115,10 @@ class Sink(ABC):
             expect(getattr(usage, name), int)
         self._usage(usage, raw)
 
+    def signature(self, detail: Json) -> None:
+        """Reasoning that the next text or call carries. Parts get it from `annotate` instead."""
+        self._details(0, [detail], "")
+
     # Chunks cannot say these, so only the sink that makes parts overrides them.
 
     def annotate(self, kind: BlockKind, index: int, /, **metadata: Any) -> None:  # noqa: B027
@@ -151,7 +159,7 @@ class Sink(ABC):
         text = self._high_surrogates.pop((kind, index), "") + text
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._high_surrogates[kind, index] = text[:-1], text[-1]
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return join_surrogates(text)
 
     def _flush_surrogate(self, kind: BlockKind, index: int) -> None:
         if not self._high_surrogates.pop((kind, index), None):

@@ -13,7 +13,8 @@ class Chunker(Sink):
         super().__init__()
         self.chunks: list[chunks.LlmResponseChunk] = []
         self._provider_tools: set[int] = set()
-        self._open_calls: set[int] = set()
+        self._open_calls: dict[int, bool] = {}
+        """Whether each has had any arguments."""
         self._whole_calls: list[int] = []
 
     def _start(self, id: str | None, model: str | None, timestamp: datetime | None) -> None:
@@ -30,19 +31,21 @@ class Chunker(Sink):
         if provider_executed:  # As a chunk, it would pass for a call that the client must run.
             self._provider_tools.add(delta.index)
         if delta.index not in self._provider_tools and delta != chunks.ToolCallDelta(delta.index):
-            self._open_calls.add(delta.index)
+            has_arguments = self._open_calls.get(delta.index) or bool(delta.arguments_delta)
+            self._open_calls[delta.index] = has_arguments
             self.chunks.append(delta)
 
     def _close(self, kind: BlockKind, index: int) -> None:
         if kind == "tool-input" and index in self._open_calls:
-            self._open_calls.remove(index)
+            if not self._open_calls.pop(index):  # Or it would pass for a call that was cut off.
+                self.chunks.append(chunks.ToolCallDelta(index, arguments_delta="{}"))
             self._whole_calls.append(index)
 
     def _usage(self, usage: chunks.Usage, raw: Any) -> None:
         self.chunks.append(usage)
 
     def _stop(self, reason: str | None) -> None:
-        self._open_calls, self._whole_calls = set(), []
+        self._open_calls, self._whole_calls = {}, []
         self.chunks.append(chunks.MessageStop(reason))
 
     def _fail(self, error: parts.StreamError, undecodable: bool) -> None:

@@ -64,7 +64,7 @@ class _Reader:
                 return
             name, data = parsed
             if data.rstrip() == b"[DONE]":
-                self.out.terminate()
+                self.decoder.done()
                 self.events += 1
                 return
             event = jsonio.loads_or_none(data) if name == "error" else jsonio.loads(data)

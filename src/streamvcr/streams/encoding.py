@@ -8,6 +8,7 @@ from streamvcr.dialects import Answer, Block, Dialect
 from streamvcr.errors import UsageError
 from streamvcr.framing import JSON_ARRAY, WHOLE, Framing
 from streamvcr.jsonio import Json
+from streamvcr.parts import FinishReason
 from streamvcr.streams.chunker import Chunker
 from streamvcr.streams.normalizer import tell
 from streamvcr.streams.response import Response
@@ -28,7 +29,7 @@ def encode(
         source = source[: source.index(failure)]
 
     def answer(upto: int) -> Answer:
-        whole = _gather(source[:upto])
+        whole = _gather(source[:upto], dialect)
         return dialect.adapt(whole, *request) if request else whole
 
     garbled = [n for n, chunk in enumerate(source) if isinstance(chunk, chunks.DecodeError)]
@@ -78,7 +79,7 @@ def _checked(source: Sequence[chunks.LlmResponseChunk]) -> list[chunks.LlmRespon
     return chunker.chunks
 
 
-def _gather(source: Sequence[chunks.LlmResponseChunk]) -> Answer:
+def _gather(source: Sequence[chunks.LlmResponseChunk], dialect: Dialect) -> Answer:
     """Puts deltas into blocks that follow one another, as most dialects need."""
     answer = Answer()
     calls: dict[int, Block] = {}
@@ -112,8 +113,17 @@ def _gather(source: Sequence[chunks.LlmResponseChunk]) -> Answer:
                 known = answer.finish.raw if answer.finish else None
                 answer.finish = dialects.finish_reason(reason or known, bool(calls))
     if answer.finish:
-        for block in answer.blocks:
-            block.closed = True
-            if block.kind == "tool-input" and not block.deltas:
-                block.deltas.append("{}")
+        _settle(answer, answer.finish, dialect)
     return answer
+
+
+def _settle(answer: Answer, finish: FinishReason, dialect: Dialect) -> None:
+    for block in answer.blocks:
+        block.closed = True
+    calls = answer.of_kind("tool-input")
+    for call in calls:
+        if not call.deltas and finish.unified != "length":
+            call.deltas.append("{}")
+    # Ollama says "stop" after calls, but another provider's client waits for its own word.
+    if calls and finish.unified == "stop" and finish.raw not in dialect.finish_reasons:
+        answer.finish = FinishReason("tool-calls", finish.raw)

@@ -77,6 +77,9 @@ class Normalizer(Sink):
             else:
                 block.metadata[key] = value.copy() if isinstance(value, list) else value
 
+    def signature(self, detail: Json) -> None:
+        pass
+
     def metadata(self, /, **metadata: Any) -> None:
         self._metadata.update(metadata)
 
