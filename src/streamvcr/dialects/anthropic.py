@@ -171,10 +171,14 @@ class _Decoder(Decoder):
     def other_block(self, block: _OpenBlock) -> None:
         """Compaction, and any kind of block that comes later."""
         fields = without(block.start, "type")
+        texts: dict[str, list[str]] = {}
         for delta in block.deltas:
             for key, value in without(delta, "type").items():
-                text_so_far = fields.get(key) if isinstance(value, str) else None
-                fields[key] = text_so_far + value if isinstance(text_so_far, str) else value
+                if isinstance(value, str):
+                    texts.setdefault(key, [fields.get(key) or ""]).append(value)
+                else:
+                    fields[key] = value
+        fields |= {key: "".join(pieces) for key, pieces in texts.items()}
         self.custom(block.start["type"], fields)
 
     def tool_result(self, block: Json) -> None:

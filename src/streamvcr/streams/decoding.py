@@ -73,10 +73,11 @@ class _Reader:
             if self.framing.is_whole(frame) or len(frame) > limits.EVENT_BYTES:
                 self.undecodable(problem, data)
             return
-        if name == "error" and not isinstance(event, dict):
-            event = {"error": event or data.decode(errors="replace")}
         if self.raw:
-            self.out.part(parts.Raw(event))
+            self.out.part(parts.Raw(data.decode(errors="replace") if event is None else event))
+        if name == "error" and not (isinstance(event, dict) and event.get("error")):
+            # The frame's name is all that marks it, and not every decoder looks there.
+            event = {"error": event or data.decode(errors="replace")}
         try:
             if not isinstance(event, dict):
                 raise TypeError("it is not a JSON object")

@@ -122,7 +122,9 @@ def _settle(answer: Answer, finish: FinishReason, dialect: Dialect) -> None:
         block.closed = True
     calls = answer.of_kind("tool-input")
     for call in calls:
-        if not call.deltas and finish.unified != "length":
+        if not call.deltas and finish.unified == "length":
+            call.closed = False  # Closed, it would pass for a call without arguments.
+        elif not call.deltas:
             call.deltas.append("{}")
     # Ollama says "stop" after calls, but another provider's client waits for its own word.
     if calls and finish.unified == "stop" and finish.raw not in dialect.finish_reasons:

@@ -40,7 +40,7 @@ class Normalizer(Sink):
         self.parts: list[parts.StreamPart] = [parts.StreamStart()]
         self._dialect = dialect
         self._provider = dialect.provider if dialect else "streamvcr"
-        self._blocks: dict[tuple[BlockKind, int], _Block] = {}
+        self._blocks: dict[BlockKind, dict[int, _Block]] = {"text": {}, "reasoning": {}}
         self._calls: dict[int, _Call] = {}
         self._id_counts: dict[tuple[bool, str], int] = {}
         self._doubtful_calls: list[parts.ToolCall] = []
@@ -70,8 +70,9 @@ class Normalizer(Sink):
 
     def annotate(self, kind: BlockKind, index: int, /, **metadata: Any) -> None:
         block = self._calls.get(index) if kind == "tool-input" else self._open(kind, index)
-        for key, value in metadata.items() if block else ():
-            assert block
+        if block is None:
+            return
+        for key, value in metadata.items():
             if isinstance(value, list) and isinstance(block.metadata.get(key), list):
                 block.metadata[key] += value
             else:
@@ -91,7 +92,7 @@ class Normalizer(Sink):
             self.parts.append(parts.ResponseMetadata(id, timestamp, model))
 
     def _deltas(self, kind: Literal["text", "reasoning"], index: int, texts: list[str]) -> None:
-        id = (self._blocks.get((kind, index)) or self._open(kind, index)).id
+        id = (self._blocks[kind].get(index) or self._open(kind, index)).id
         variant = parts.TextDelta if kind == "text" else parts.ReasoningDelta
         self.parts += [variant(id, text) for text in texts]
 
@@ -126,7 +127,7 @@ class Normalizer(Sink):
 
     def _close(self, kind: BlockKind, index: int) -> None:
         if kind != "tool-input":
-            if block := self._blocks.pop((kind, index), None):
+            if block := self._blocks[kind].pop(index, None):
                 end = parts.TextEnd if kind == "text" else parts.ReasoningEnd
                 self.parts.append(end(block.id, self._filed(block.metadata)))
         elif call := self._calls.pop(index, None):
@@ -176,13 +177,13 @@ class Normalizer(Sink):
         self._length = len(self.parts)
 
     def _open(self, kind: BlockKind, index: int) -> _Block:
-        if (kind, index) not in self._blocks:
+        if index not in self._blocks[kind]:
             self._close_blocks("reasoning" if kind == "text" else "text")
-            block = self._blocks[kind, index] = _Block(self._unused_id(f"{kind}-{index}"))
+            block = self._blocks[kind][index] = _Block(self._unused_id(f"{kind}-{index}"))
             self.parts.append(
                 (parts.TextStart if kind == "text" else parts.ReasoningStart)(block.id)
             )
-        return self._blocks[kind, index]
+        return self._blocks[kind][index]
 
     def _start_call(self, call: _Call) -> None:
         if call.start is None:
@@ -194,7 +195,7 @@ class Normalizer(Sink):
 
     def _close_blocks(self, *kinds: BlockKind) -> None:
         for kind in kinds:
-            for _, index in [key for key in self._blocks if key[0] == kind]:
+            for index in list(self._blocks[kind]):
                 self._close(kind, index)
 
     def _unused_id(self, id: str, is_tool: bool = False) -> str:

@@ -34,6 +34,7 @@ class Tools:
     def __init__(self, out: Sink) -> None:
         self.out = out
         self.names: dict[str, str] = {}
+        self.latest: dict[str, str] = {}
         self.called: dict[int, str] = {}
 
     def begin(self, index: int, item: Json) -> None:
@@ -45,7 +46,7 @@ class Tools:
         id, name = _id(item), _name(item)
         remote, mcp = _run_by_provider(item), item["type"].startswith("mcp_")
         self.out.tool(index, id, name, provider_executed=remote, dynamic=mcp)
-        self.names[id] = name
+        self.names[id], self.latest[name] = name, id
 
     def call(self, index: int, item: Json) -> str:
         """Returns the call's id."""
@@ -79,8 +80,7 @@ class Tools:
 
     def output(self, item: Json) -> None:
         """A result that is an item of its own. A tool search's may not name its call."""
-        name = _name(item)
-        latest = next((id for id in reversed(self.names) if self.names[id] == name), _id(item))
+        latest = self.latest.get(_name(item)) or _id(item)
         self.result(expect(item.get("call_id"), str) or latest, item, _IDENTITY)
 
     def result(self, id: str, item: Json, said: tuple[str, ...]) -> None:
