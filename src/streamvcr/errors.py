@@ -6,7 +6,9 @@ Exception
     ├── UnknownDialectError
     └── CassetteError       a file that cannot be read
 BaseException
-└── CassetteFailure         a miss or a like fault of the test, raised inside the client
+└── CassetteFailure         fails the test even if it is caught
+    ├── CassetteMiss        a request that has no recording
+    └── Hang                a wait that nothing would ever end
 """
 
 
@@ -28,3 +30,11 @@ class CassetteError(StreamvcrError):
 
 class CassetteFailure(BaseException):
     """Not an `Exception`, so that no SDK retries it or passes it off as a connection error."""
+
+
+class CassetteMiss(CassetteFailure):
+    pass
+
+
+class Hang(CassetteFailure):
+    pass

@@ -15,7 +15,7 @@ NO_STATUS = 0
 """The status of an attempt that ended before any response arrived."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Response:
     reads: Sequence[bytes]
     status: int = 200

@@ -12,6 +12,7 @@ from streamvcr.streams.encoding import encode
 from streamvcr.streams.message import Message, fold
 from streamvcr.streams.normalizer import Normalizer
 from streamvcr.streams.response import Ending, Response
+from streamvcr.streams.script import Fault, Script
 
 
 class Stream:
@@ -75,6 +76,15 @@ class Stream:
         if dialect is None or dialects.named(dialect) is self.response.dialect:
             return self.response.body
         return Stream.from_chunks(self.chunks(choice), dialect).to_bytes()
+
+    def inject(self, *faults: Fault) -> "Stream":
+        """A new stream with these faults from `streamvcr.faults`."""
+        replacing = [fault for fault in faults if fault.before_stream]
+        damaged, fired = Script(self.response, replacing[:1] or faults).outcome()
+        for fault in faults:
+            if fault not in fired:
+                raise UsageError(f"{fault} never fires, because the stream ends before it")
+        return Stream(damaged)
 
     def __iter__(self) -> Iterator[LlmResponseChunk]:
         return iter(self.chunks())

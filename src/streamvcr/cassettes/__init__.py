@@ -1,0 +1,1 @@
+"""Recordings: their files, their secrets, and which one answers a request."""

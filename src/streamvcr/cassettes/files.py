@@ -1,0 +1,135 @@
+"""Reading cassettes as people keep them, and writing files so that none is left half done."""
+
+import codecs
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from streamvcr import limits
+from streamvcr.cassettes import format
+from streamvcr.cassettes.model import Cassette
+from streamvcr.errors import CassetteError
+
+opened: set[str] = set()
+"""Every cassette that this process has read, so that none of them is pruned."""
+
+_CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
+# No JSON string holds a line break, so this never matches inside one.
+_TRAILING_COMMA = re.compile(rb",(?=[ \t]*\r?\n\s*[\]}])")
+_REMEDY = "Restore it from version control, or record it again with --llm-record=all."
+
+
+def load(path: str | os.PathLike[str]) -> Cassette:
+    """Reads a cassette."""
+    opened.add(os.path.abspath(path))
+    data = read_text_bytes(path)
+    try:
+        return _parse(data)
+    except (ValueError, RecursionError) as problem:
+        raise CassetteError(f"{path}: {_diagnose(data, problem)}") from None
+
+
+def read_text_bytes(path: str | os.PathLike[str]) -> bytes:
+    """A UTF-8 file's bytes, without any byte-order mark."""
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > limits.FILE_BYTES:
+                raise CassetteError(
+                    f"{path}: it is over the limit of {limits.FILE_BYTES >> 20} MiB"
+                )
+            return file.read().removeprefix(codecs.BOM_UTF8)
+    except OSError as problem:
+        raise CassetteError(f"{path}: {problem.strerror}") from None
+
+
+def _parse(data: bytes) -> Cassette:
+    _check_utf8(data)
+    try:
+        return format.parse(data)
+    except msgspec.DecodeError:
+        # Deleting a list's last line leaves a comma behind. A blank keeps positions as they are.
+        mended, count = _TRAILING_COMMA.subn(b" ", data)
+        if not count:
+            raise
+        return format.parse(mended)
+
+
+def _check_utf8(data: bytes) -> None:
+    """msgspec does not look inside the events. A piece at a time, to spare memory."""
+    if not data.isascii():
+        pieces = (data[at : at + limits.MEBIBYTE] for at in range(0, len(data), limits.MEBIBYTE))
+        for _ in codecs.iterdecode(pieces, "utf-8"):
+            pass
+
+
+def common_damage(data: bytes) -> str | None:
+    """What version control and editors do to any text file."""
+    if data.startswith(b"version https://git-lfs"):
+        return "it is a Git LFS pointer. Run `git lfs pull`."
+    if conflict := _CONFLICT.search(data):
+        return f"{place(data, conflict.start())}: it has merge-conflict markers. Resolve them."
+    try:
+        data.decode()
+    except UnicodeDecodeError as problem:
+        return f"{place(data, problem.start)}: it is not UTF-8. Save it as UTF-8."
+    return None
+
+
+def place(data: bytes, offset: int) -> str:
+    line, column = data.count(b"\n", 0, offset) + 1, offset - data.rfind(b"\n", 0, offset)
+    return f"line {line}, column {column}"
+
+
+def _diagnose(data: bytes, problem: Exception) -> str:
+    if damage := common_damage(data):
+        return damage
+    if isinstance(problem, RecursionError):
+        return f"it is nested more than {limits.NESTING} levels deep."
+    if not data.strip():
+        return f"it is empty. {_REMEDY}"
+    if isinstance(problem, msgspec.ValidationError):
+        try:
+            version = format.version_of(_TRAILING_COMMA.sub(b" ", data))
+        except (ValueError, RecursionError) as deeper:
+            return _diagnose(data, deeper)
+        if version is None:
+            return 'it is not a cassette: it has no "streamvcr" version.'
+        if version != format.VERSION:
+            return (
+                f"`$.streamvcr` says format version {version!r}, but this release reads version "
+                f"{format.VERSION}. Upgrade pytest-streamvcr, or record it with --llm-record=all."
+            )
+        return f"{problem}. {_REMEDY}"
+    cause, _, offset = str(problem).partition(" (byte ")
+    return f"{place(data, int(offset[:-1]) if offset else len(data))}: {cause}. {_REMEDY}"
+
+
+def render(cassette: Cassette, path: Path) -> bytes:
+    """The content of `path`, in the format that it has or that its name asks for."""
+    return format.render(cassette)
+
+
+def write_together(contents: Mapping[Path, bytes | None]) -> None:
+    """Replaces the files only once every new one is whole on disk. None deletes."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in contents.items():
+            if content is not None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                staged[path] = path.with_name(f".{uuid.uuid4().hex}.tmp")
+                with staged[path].open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+        for path in contents:
+            if path in staged:
+                staged[path].replace(path.resolve())
+            else:
+                path.unlink(missing_ok=True)
+    finally:
+        for temporary in staged.values():
+            temporary.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Faults on a test's traffic: one by one, or swept over every position."""

@@ -1,0 +1,223 @@
+"""`llm_chaos`: runs a function once for each fault at each position."""
+
+import gc
+import inspect
+import time
+from collections.abc import AsyncIterable, Callable, Generator, Iterable, Iterator, Sequence, Sized
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+from streamvcr.cassettes import urls
+from streamvcr.cassettes.call import Call
+from streamvcr.cassettes.deck import Deck
+from streamvcr.cassettes.model import Interaction
+from streamvcr.cassettes.options import unknown_name
+from streamvcr.cassettes.verdict import without_overcome_errors
+from streamvcr.chaos import plan
+from streamvcr.chaos.judge import Judge, Outcome
+from streamvcr.chaos.report import MARKS, Case, Finding, Report, SweepFailure, row_of
+from streamvcr.errors import CassetteFailure, CassetteMiss, Hang, UsageError
+from streamvcr.streams.outline import outline
+from streamvcr.streams.script import Fault
+from streamvcr.waiting import adeadline, deadline, sleep
+
+_A_DAY = 86400.0
+
+
+class Settings(TypedDict, total=False):
+    """docs/sweep.md says what each does."""
+
+    faults: plan.Choice
+    positions: plan.Positions
+    key: Callable[[Any], Any]
+    is_error: Callable[[Any], bool]
+    raises: type[BaseException] | tuple[type[BaseException], ...]
+    allow: Sequence[str]
+    patience: float
+    timeout: float
+
+
+class Chaos:
+    def __init__(self, deck: Deck) -> None:
+        self._deck = deck
+
+    def sweep(self, fn: Callable[[], Any], **settings: Unpack[Settings]) -> Report:
+        __tracebackhide__ = True
+        sweep = _Sweep(self._deck, fn, settings)
+        with closing(sweep.runs()) as runs:
+            for run in runs:
+                with run.watched(), deadline(run.limit):
+                    run.outcome.result = _drained(fn())
+                if run.left_open:
+                    gc.collect()
+        return sweep.verdict()
+
+    async def asweep(self, fn: Callable[[], Any], **settings: Unpack[Settings]) -> Report:
+        __tracebackhide__ = True
+        sweep = _Sweep(self._deck, fn, settings)
+        with closing(sweep.runs()) as runs:
+            for run in runs:
+                with run.watched():
+                    async with adeadline(run.limit):
+                        run.outcome.result = await _adrained(fn())
+                # The loop closes abandoned async generators, one layer at each turn.
+                for turn in range(60):
+                    if not run.left_open:
+                        break
+                    if turn == 30:
+                        gc.collect()
+                    await sleep(0)
+        return sweep.verdict()
+
+
+def _drained(result: Any) -> Any:
+    if isinstance(result, Iterator):
+        return list(result)
+    if inspect.isawaitable(result) or (
+        isinstance(result, AsyncIterable) and not isinstance(result, Iterable)
+    ):
+        getattr(result, "close", bool)()
+        raise UsageError("the function is asynchronous: use `await llm_chaos.asweep(...)`")
+    has_value = isinstance(result, Sized) or any(
+        "__eq__" in vars(c) for c in type(result).__mro__[:-1]
+    )
+    return list(result) if isinstance(result, Iterable) and not has_value else result
+
+
+async def _adrained(result: Any) -> Any:
+    if inspect.isawaitable(result):
+        result = await result
+    if isinstance(result, AsyncIterable):
+        return [item async for item in result]
+    return _drained(result)
+
+
+@dataclass
+class _Run:
+    deck: Deck
+    fault: Fault | None
+    limit: float
+    outcome: Outcome
+    earlier_calls: int = 0
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.deck.calls[self.earlier_calls :]
+
+    @property
+    def left_open(self) -> bool:
+        return not all(call.closed for call in self.calls)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        __tracebackhide__ = True
+        try:
+            yield
+        except BaseException as error:
+            if self.fault is None:
+                raise
+            ours = isinstance(error, CassetteFailure) or self.deck.failures
+            if isinstance(error, Hang):
+                self.outcome.failure = Hang(str(error))
+            elif isinstance(error, KeyboardInterrupt) or not ours:
+                if isinstance(error, AssertionError) or not isinstance(error, Exception):
+                    error.add_note(f"The sweep had injected: llm_faults.{self.fault}")
+                    raise
+                self.outcome.raised, self.outcome.message = type(error), str(error)
+
+
+class _Sweep:
+    def __init__(self, deck: Deck, fn: object, settings: Settings) -> None:
+        if not callable(fn):
+            raise UsageError(
+                "a sweep takes a function to call for each run, not that call's result"
+            )
+        allow = settings.get("allow", ())
+        allow = [allow] if isinstance(allow, str) else allow
+        for what, given, known in [
+            ("setting", settings, Settings.__annotations__),
+            ("finding", allow, MARKS),
+        ]:
+            for name in set(given) - set(known):
+                raise UsageError(unknown_name(what, name, list(known)))
+        plan.check_choice(settings.get("faults"))
+        self.deck, self.settings = deck, settings
+        self.patience = settings.get("patience", 1.0)
+        self.report = Report(allowed=allow)
+
+    def runs(self) -> Generator[_Run, None, None]:
+        """Each run is carried out by the caller, before it asks for the next."""
+        __tracebackhide__ = True
+        yield (first := _Run(self.deck, None, _A_DAY, Outcome(), len(self.deck.calls)))
+        if self.deck.failures:
+            raise self.deck.failures[0]
+        given = self.settings
+        self.judge = Judge(
+            first.outcome.result, given.get("key"), given.get("is_error"), given.get("raises")
+        )
+        answers = {c: source for c in first.calls if (source := self.deck.source_of(c))}
+        self.script = list(without_overcome_errors(self.deck, answers).values())
+        if not self.script:
+            raise UsageError("the function made no request, so there is nothing to sweep")
+
+        started = time.monotonic()
+        with self.deck.standing_in(self.script) as stand_in:
+            yield (second := _Run(stand_in, None, _A_DAY, Outcome()))
+            if stand_in.failures:
+                raise stand_in.failures[0]
+            self.judge.check_repeatable(second.outcome.result)
+            self._findings(second, after_stop=False)
+        self.usual_seconds = time.monotonic() - started
+        self.limit = given.get("timeout", 10.0) + self.patience + 10 * self.usual_seconds
+        for number, call in enumerate(second.calls):
+            assert call.source
+            yield from self._runs_on(number, call.source)
+
+    def _runs_on(self, number: int, source: Interaction) -> Iterator[_Run]:
+        response, events = source.response, outline(source.response)
+        dialect = response.dialect.name if response.dialect else "unknown dialect"
+        path = urls.comparable(source.request.url)[1]
+        self.report.requests.append(f"{path} ({dialect}, {len(events)} events)")
+        waited_for: set[str] = set()
+        choice, positions = self.settings.get("faults"), self.settings.get("positions", "sampled")
+        for fault in plan.faults_for(response, number, choice, positions):
+            if row_of(fault) in waited_for:
+                self.report.cases.append(Case(fault, fired=False))
+                continue
+            with self.deck.standing_in(self.script) as stand_in:
+                stand_in.patience = self.patience
+                stand_in.arm(fault)
+                yield (run := _Run(stand_in, fault, self.limit, Outcome()))
+                playbacks = [call.playback for call in run.calls if call.playback]
+                at = fault.arguments.get("at")
+                after_stop = fault.breaks and at is not None and events.position(at) > events.stop
+                fired = any(playback.fired for playback in playbacks)
+                self.report.cases.append(Case(fault, fired, self._findings(run, after_stop)))
+            stalled = any(playback.waited for playback in playbacks)
+            if stalled or isinstance(run.outcome.failure, Hang):
+                waited_for.add(row_of(fault))
+                if not stalled:  # The sweep has failed, so the other rows need not wait as long.
+                    self.limit = min(self.limit, 2 * self.patience + 10 * self.usual_seconds)
+
+    def _findings(self, run: _Run, after_stop: bool) -> list[Finding]:
+        for failure in run.deck.failures[:1]:
+            if not isinstance(failure, Hang | CassetteMiss):
+                raise self.deck.fail(failure)
+            run.outcome.failure = failure
+        run.outcome.leaked = run.left_open
+        breaks = bool(run.fault and run.fault.breaks)
+        found = [
+            Finding(kind, run.fault, self.deck.cleaner.redactor.text(detail))
+            for kind, detail in self.judge.findings(run.outcome, breaks, after_stop)
+        ]
+        self.report.findings += found
+        return found
+
+    def verdict(self) -> Report:
+        __tracebackhide__ = True
+        if not self.report.passed:
+            raise SweepFailure(self.report)
+        if not any(case.fired for case in self.report.cases):
+            raise UsageError("none of the chosen faults could fire on this traffic")
+        return self.report

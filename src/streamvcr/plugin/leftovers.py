@@ -1,0 +1,109 @@
+"""Cassettes that no test uses. When in doubt, a file is kept."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from streamvcr.errors import StreamvcrError
+from streamvcr.plugin.run import Run
+
+_SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
+_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+
+
+def claims_of(item: pytest.Item, folder: Path) -> Iterator[Path]:
+    from streamvcr.plugin import paths
+
+    with suppress(StreamvcrError):
+        yield paths.cassette_path(item, folder, paths.marked(item)[0])
+
+
+def review(run: Run, sound: bool) -> None:
+    """`sound` is whether every selected test ran and none failed."""
+    config = run.config
+    prune = config.getoption("llm_prune")
+    recorded_again = [
+        Path(p) for kind, p, detail in run.notes if (kind, detail) == ("used", "shared")
+    ]
+    used = {path.resolve() for path in run.noted("used")}
+    suspects = [
+        path
+        for path in sorted(run.cassette_folder.rglob("*.json"))
+        if path.resolve() not in used and _starts_like_ours(path)
+    ]
+    if not (suspects or recorded_again):
+        return
+    absent = [module for module in _test_modules(config) if module not in run.noted("ran")]
+    if not (sound and _asked_for_everything(config, absent)):
+        if prune:
+            run.note("not pruned", "", "--llm-prune needs a full run in which no test fails")
+        return
+    # A module that did not run may use any named cassette.
+    names_known = not run.noted("skipped module") and not any(
+        b"llm_" in module.read_bytes() for module in absent
+    )
+    from streamvcr.cassettes import tape
+
+    for path in recorded_again if names_known else ():
+        claimed = ("used", str(path), "skipped") in run.notes
+        if not claimed and (dropped := tape.drop_stale(run.shared_folder, path)):
+            run.note("updated", path, f"dropped {dropped} request(s) that no test makes")
+    writing = prune and config.getoption("llm_record") != "verify"
+    for path in filter(lambda path: _is_leftover(path, run, names_known), suspects):
+        if writing:
+            path.unlink()
+            with suppress(OSError):
+                path.parent.rmdir()
+        run.note(*(("pruned", path) if writing else ("unused", path, "--llm-prune deletes it")))
+
+
+def _starts_like_ours(path: Path) -> bool:
+    """Cheap, since the folder may be full of another tool's files."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'"streamvcr"' in file.read(64)
+
+
+def _is_leftover(path: Path, run: Run, names_known: bool) -> bool:
+    """Only a file that this plugin recorded, and that still lies where it put it."""
+    from streamvcr.cassettes import files, names
+
+    try:
+        cassette = files.load(path)
+        if cassette.name:
+            return names_known and path == names.named_path(run.cassette_folder, cassette.name)
+    except StreamvcrError:
+        return False
+    module, _, test = (cassette.test or "").partition("::")
+    if not test or path != names.own_path(run.cassette_folder, Path(module), test):
+        return False
+    source = run.config.rootpath / module
+    return source in run.noted("ran") or not source.exists()
+
+
+def _asked_for_everything(config: pytest.Config, absent: list[Path]) -> bool:
+    if any(config.getoption(option, None) for option in (*_SELECTING, *_NOT_RUNNING)):
+        return False
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS:
+        return True
+    asked = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    suite = [config.rootpath / path for path in config.getini("testpaths") or ["."]]
+    wanted = (module for module in absent if any(map(module.is_relative_to, suite)))
+    return all(path.is_dir() for path in asked) and all(
+        any(map(module.resolve().is_relative_to, asked)) for module in wanted
+    )
+
+
+def _test_modules(config: pytest.Config) -> Iterator[Path]:
+    skipped, patterns = config.getini("norecursedirs"), config.getini("python_files")
+    for folder, subfolders, names in os.walk(config.rootpath):
+        if "pyvenv.cfg" in names or "conda-meta" in subfolders:
+            subfolders.clear()
+            continue
+        subfolders[:] = [name for name in subfolders if not any(fnmatch(name, p) for p in skipped)]
+        yield from (Path(folder, name) for name in names if any(fnmatch(name, p) for p in patterns))

@@ -1,0 +1,38 @@
+"""Which deck takes a request."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+from streamvcr.cassettes import credentials
+from streamvcr.cassettes.deck import Deck
+from streamvcr.cassettes.tape import Tape
+from streamvcr.taps import patching
+
+_decks: list[Deck] = []
+_own_deck: ContextVar[Deck | None] = ContextVar("streamvcr_deck", default=None)
+
+
+def current() -> Deck | None:
+    """The deck that this thread or task opened; failing that, the newest."""
+    deck = _own_deck.get()
+    if deck not in _decks:
+        deck = next(reversed(_decks), None)
+    return deck and (deck.stand_in or deck)
+
+
+@contextmanager
+def playing(tape: Tape) -> Iterator[Deck]:
+    with ExitStack() as stack:
+        stack.enter_context(tape.opened())
+        deck = Deck(tape)
+        if not deck.goes_live:
+            stack.enter_context(credentials.placeholders(tape.options.credentials))
+        stack.enter_context(patching.applied())
+        stack.callback(deck.close_responses)
+        # Not ContextVar.reset, which fails if a fixture ends in another context than it began in.
+        stack.callback(_own_deck.set, _own_deck.get())
+        _own_deck.set(deck)
+        _decks.append(deck)
+        stack.callback(_decks.remove, deck)
+        yield deck
