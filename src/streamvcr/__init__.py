@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streamvcr.cassettes.files import load as load
     from streamvcr.cassettes.model import Cassette as Cassette
     from streamvcr.dialects import register_dialect as register_dialect
+    from streamvcr.chaos.report import SweepFailure as SweepFailure
     from streamvcr.errors import CassetteError as CassetteError
     from streamvcr.errors import CassetteFailure as CassetteFailure
     from streamvcr.errors import CassetteMiss as CassetteMiss
@@ -39,6 +40,7 @@ _HOMES = {
     "Stream": "streams.stream",
     "StreamProvider": "streams.faker",
     "StreamvcrError": "errors",
+    "SweepFailure": "chaos.report",
     "UnknownDialectError": "errors",
     "UsageError": "errors",
     "anormalize": "streams.normalizer",

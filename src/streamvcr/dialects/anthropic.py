@@ -75,8 +75,7 @@ class _Decoder(Decoder):
             case kind:
                 self.out.unknown(f"event {kind}")
                 return
-        if extras := self.extras(event, _EVENT_FIELDS, {"context_management"}):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS, {"context_management"})
 
     def whole(self, body: Json) -> None:
         if body.get("type") == "message":

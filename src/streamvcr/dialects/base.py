@@ -105,6 +105,14 @@ class Decoder(ABC):
                 self.out.unknown(f"field {key}")
         return camel_case({key: value for key, value in extras.items() if value is not None})
 
+    def other_fields(self, event: Json, read: Set[str], kept: Set[str] = frozenset()) -> None:
+        """Those in `kept` go to the `Finish` part. One that is new to us changes no part."""
+        for key in () if event.keys() <= read else [key for key in event if key not in read]:
+            if key not in kept:
+                self.out.unknown(f"field {key}")
+            elif event[key] is not None:
+                self.out.metadata(**camel_case({key: event[key]}))
+
     def cite(
         self,
         url: str | None,

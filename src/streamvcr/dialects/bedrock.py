@@ -77,8 +77,7 @@ class _Decoder(Decoder):
             case _:
                 self.out.unknown(f"event {name}")
                 return
-        if extras := self.extras(event, _EVENT_FIELDS, _EXTRAS):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS, _EXTRAS)
 
     def whole(self, body: Json) -> None:
         if "output" not in body:

@@ -65,8 +65,7 @@ class _Decoder(Decoder):
         if logprobs := event.get("logprobs"):
             self.logprobs.append(logprobs)
             self.out.metadata(logprobs=self.logprobs)
-        if extras := self.extras(event, _EVENT_FIELDS):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS)
 
     def whole(self, body: Json) -> None:
         if "finish_reason" not in body:

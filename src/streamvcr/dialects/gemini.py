@@ -72,8 +72,7 @@ class _Decoder(Decoder):
         usage = event.get("usageMetadata") or {}
         if "promptTokenCount" in usage or "candidatesTokenCount" in usage:
             self.out.usage(_read_usage(usage), usage)
-        if extras := self.extras(event, _EVENT_FIELDS, _EVENT_EXTRAS):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS, _EVENT_EXTRAS)
         if reason:
             self.end_call(cut_off=reason != "STOP")
             self.out.stop(reason)

@@ -37,17 +37,15 @@ class _Decoder(Decoder):
             self.out.fail(read_error(event))
             return
         self.out.start(None, event.get("model"), event.get("created_at"))
-        extras = self.extras(event, _EVENT_FIELDS, _EXTRAS)
+        self.other_fields(event, _EVENT_FIELDS, _EXTRAS)
         if message := expect(event.get("message"), dict):
             self.content(message, message.get("content"))
-            extras |= self.extras(message, _MESSAGE_FIELDS)
+            self.out.metadata(**self.extras(message, _MESSAGE_FIELDS))
         else:
             self.content(event, event.get("response"))
         if logprobs := event.get("logprobs"):
             self.logprobs += logprobs
-            extras["logprobs"] = self.logprobs
-        if extras:
-            self.out.metadata(**extras)
+            self.out.metadata(logprobs=self.logprobs)
         if expect(event.get("done"), bool):
             if raw := {key: value for key, value in event.items() if key in _USAGE_FIELDS}:
                 prompt, output = raw.get("prompt_eval_count"), raw.get("eval_count")

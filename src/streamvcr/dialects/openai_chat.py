@@ -26,7 +26,8 @@ _CHOICE_FIELDS = {"index", "delta", "message", "text", "finish_reason", "logprob
 _DELTA_FIELDS = {"role", "content", "refusal", "tool_calls", "function_call", "annotations"}
 _DELTA_FIELDS |= {"reasoning", "reasoning_content", "reasoning_details", "reasoning_encrypted"}
 _DELTA_FIELDS |= {"executed_tools", "images"}
-_OPENAI_EXTRAS = {"system_fingerprint", "service_tier", "audio"}
+_EVENT_EXTRAS = {"system_fingerprint", "service_tier", "moderation", "prompt_filter_results"}
+_EVENT_EXTRAS |= {"provider", "x_groq", "timings", "time_info", "cost", "copilot_usage"}
 _PROVIDER_TOOLS = 1000  # Their indexes start here, clear of the client's calls.
 
 
@@ -67,8 +68,7 @@ class _Decoder(Decoder):
                 self.read_choice(choice)
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self.out.usage(_read_usage(usage), usage)
-        if extras := self.extras(event, _EVENT_FIELDS, _OPENAI_EXTRAS):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS, _EVENT_EXTRAS)
 
     def whole(self, body: Json) -> None:
         choices = [{**choice, "delta": choice.get("message")} for choice in body.get("choices", ())]
@@ -98,7 +98,7 @@ class _Decoder(Decoder):
         for image in delta.get("images") or ():
             self.out.part(_file(image["image_url"]["url"]))
         # These come in pieces, so every piece is kept.
-        pieces = self.extras(delta, _DELTA_FIELDS, _OPENAI_EXTRAS)
+        pieces = self.extras(delta, _DELTA_FIELDS, {"audio"})
         if logprobs := choice.get("logprobs"):
             pieces["logprobs"] = logprobs
         for key, piece in pieces.items():

@@ -90,8 +90,7 @@ class ResponsesDecoder(Decoder):
                 elif not _PROGRESS.fullmatch(kind):
                     self.out.unknown(f"event {kind}")
                 return
-        if extras := self.extras(event, _EVENT_FIELDS):
-            self.out.metadata(**extras)
+        self.other_fields(event, _EVENT_FIELDS)
 
     def whole(self, body: Json) -> None:
         if "output" in body:
