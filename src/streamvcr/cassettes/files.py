@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,19 +15,31 @@ from streamvcr.cassettes import format
 from streamvcr.cassettes.model import Cassette
 from streamvcr.errors import CassetteError
 
+if TYPE_CHECKING:
+    from streamvcr.cassettes.foreign.document import Form
+
+FOREIGN_SUFFIXES = (".yaml", ".yml", ".gz", ".toml")
+
 opened: set[str] = set()
 """Every cassette that this process has read, so that none of them is pruned."""
 
 _CONFLICT = re.compile(rb"^(?:<{7}|>{7})(?: |\r?$)", re.MULTILINE)
 # No JSON string holds a line break, so this never matches inside one.
 _TRAILING_COMMA = re.compile(rb",(?=[ \t]*\r?\n\s*[\]}])")
+_JSON_OBJECT = re.compile(rb"\s*\{")
+_OUR_VERSION = re.compile(rb'"streamvcr"\s*:')
+_FOREIGN = re.compile(
+    rb'\A\x1f\x8b|^(?:interactions:|requests:|\[\[interactions)|"uri"\s*:', re.MULTILINE
+)
 _REMEDY = "Restore it from version control, or record it again with --llm-record=all."
 
 
 def load(path: str | os.PathLike[str]) -> Cassette:
-    """Reads a cassette."""
+    """Reads a cassette of ours, of vcrpy's or of cassetter's."""
     opened.add(os.path.abspath(path))
     data = read_text_bytes(path)
+    if _is_foreign(data, path):
+        return _load_foreign(data, path)[0]
     try:
         return _parse(data)
     except (ValueError, RecursionError) as problem:
@@ -44,6 +57,43 @@ def read_text_bytes(path: str | os.PathLike[str]) -> bytes:
             return file.read().removeprefix(codecs.BOM_UTF8)
     except OSError as problem:
         raise CassetteError(f"{path}: {problem.strerror}") from None
+
+
+def is_ours(data: bytes) -> bool:
+    return bool(_JSON_OBJECT.match(data) and _OUR_VERSION.search(data))
+
+
+def _is_foreign(data: bytes, path: str | os.PathLike[str]) -> bool:
+    """By content first, since the other tools write any format under any name."""
+    if is_ours(data):
+        return False
+    return os.fspath(path).endswith(FOREIGN_SUFFIXES) or bool(_FOREIGN.search(data))
+
+
+def unpacked(data: bytes, path: str | os.PathLike[str]) -> bytes:
+    """The text of a file that may be gzipped."""
+    from streamvcr.cassettes.foreign import codings
+
+    if not data.startswith(codings.GZIP):
+        return data
+    try:
+        return codings.gunzip(data).removeprefix(codecs.BOM_UTF8)
+    except ValueError as problem:
+        raise CassetteError(f"{path}: {problem}.") from None
+
+
+def _load_foreign(data: bytes, path: str | os.PathLike[str]) -> tuple[Cassette, "Form"]:
+    from streamvcr.cassettes.foreign import document
+
+    text = unpacked(data, path)
+    # Inside a quoted body, conflict markers are valid YAML.
+    if b"<<<<<<<" in text and (damage := common_damage(text)):
+        raise CassetteError(f"{path}: {damage}")
+    try:
+        return document.parse(text, gzipped=text is not data)
+    except (ValueError, RecursionError) as problem:
+        cause = _plain_damage(text, problem) or f"{problem}. {_REMEDY}"
+        raise CassetteError(f"{path}: {cause}") from None
 
 
 def _parse(data: bytes) -> Cassette:
@@ -84,13 +134,17 @@ def place(data: bytes, offset: int) -> str:
     return f"line {line}, column {column}"
 
 
-def _diagnose(data: bytes, problem: Exception) -> str:
+def _plain_damage(data: bytes, problem: Exception) -> str | None:
     if damage := common_damage(data):
         return damage
     if isinstance(problem, RecursionError):
         return f"it is nested more than {limits.NESTING} levels deep."
-    if not data.strip():
-        return f"it is empty. {_REMEDY}"
+    return None if data.strip() else f"it is empty. {_REMEDY}"
+
+
+def _diagnose(data: bytes, problem: Exception) -> str:
+    if damage := _plain_damage(data, problem):
+        return damage
     if isinstance(problem, msgspec.ValidationError):
         try:
             version = format.version_of(_TRAILING_COMMA.sub(b" ", data))
@@ -110,7 +164,19 @@ def _diagnose(data: bytes, problem: Exception) -> str:
 
 def render(cassette: Cassette, path: Path) -> bytes:
     """The content of `path`, in the format that it has or that its name asks for."""
-    return format.render(cassette)
+    data = read_text_bytes(path) if path.is_file() else b""
+    if is_ours(data) or not (cassette.foreign or _is_foreign(data, path)):
+        return format.render(cassette)
+    from streamvcr.cassettes.foreign import document
+
+    try:
+        form = _load_foreign(data, path)[1]
+    except CassetteError:  # It is new, or it is damaged and has been recorded again.
+        form = document.Form.named_by(path)
+    try:
+        return document.render(cassette, form)
+    except ValueError as problem:
+        raise CassetteError(f"{path}: {problem}.") from None
 
 
 def write_together(contents: Mapping[Path, bytes | None]) -> None:
@@ -127,6 +193,8 @@ def write_together(contents: Mapping[Path, bytes | None]) -> None:
                     os.fsync(file.fileno())
         for path in contents:
             if path in staged:
+                if path.exists():
+                    staged[path].chmod(path.stat().st_mode)
                 staged[path].replace(path.resolve())
             else:
                 path.unlink(missing_ok=True)

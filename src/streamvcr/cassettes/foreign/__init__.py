@@ -1,0 +1,1 @@
+"""The files of vcrpy and cassetter. Nothing here imports either."""
