@@ -30,3 +30,8 @@ class Call:
     def closed(self) -> bool:
         delivery = self.playback or self.recording
         return delivery is None or delivery.ending is not None
+
+    @property
+    def leaked(self) -> bool:
+        """The server cannot tell: it learns too late, or never, that its client has closed."""
+        return not (self.closed or self.request.any_origin)

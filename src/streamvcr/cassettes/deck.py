@@ -41,6 +41,8 @@ class Deck(Traffic):
         self.options = tape.options
         self.cleaner = cleaner or Cleaner(tape.options)
         self.shelf = tape.shelf(tape.playable)
+        for interaction in tape.playable if self._is_foreign else ():
+            self.cleaner.learn_from(interaction.request)
         self.calls: list[Call] = []
         self.faults: dict[Fault, int] = {}
         """How many requests each has been given to."""
@@ -49,12 +51,18 @@ class Deck(Traffic):
         self.patience = 1.0
         self.read_recorded = self.in_teardown = self.suspended = False
         self.stand_in: Deck | None = None
+        self.handed_out: list[object] = []
+        """Responses, kept so that the garbage collector does not close what a client leaked."""
         self._retryable: dict[object, list[Call]] = {}
         self._lock = threading.RLock()
 
     @property
     def path(self) -> Path:
         return self.tape.path
+
+    @property
+    def _is_foreign(self) -> bool:
+        return bool(self.tape.stored and self.tape.stored.foreign)
 
     @property
     def recorded(self) -> Cassette:
@@ -74,7 +82,7 @@ class Deck(Traffic):
     def assert_closed(self) -> None:
         """Fails unless every response has been read to its end or closed."""
         __tracebackhide__ = True
-        if left := [number for number, call in enumerate(self.calls) if not call.closed]:
+        if left := [number for number, call in enumerate(self.calls) if call.leaked]:
             raise AssertionError(f"the responses to requests {left} are still open")
 
     def arm(self, fault: Fault) -> None:
@@ -146,6 +154,14 @@ class Deck(Traffic):
             self.stand_in.close_responses()
             self.stand_in = None
 
+    def drifts(self) -> Iterator[str]:
+        """One line for each request that only the tape's fallback could match."""
+        for request, recorded in self.shelf.drifted:
+            number = next(n for n, call in enumerate(self.calls) if call.request is request)
+            paths = [path for path, _, _ in self.shelf.differences(request, recorded)]
+            places = ", ".join(paths[:3]) + " and more" * (len(paths) > 3)
+            yield self.cleaner.redactor.text(f"request {number} differs at {places or 'match_on'}")
+
     def close_responses(self) -> None:
         """Ends the waits of any thread that the test left behind."""
         for call in self.calls:
@@ -161,7 +177,7 @@ class Deck(Traffic):
         for call in self.calls:
             if call.playback:
                 response = settled(call.playback.received())
-                unchecked = call.enqueued or (self.tape.stored and self.tape.stored.foreign)
+                unchecked = call.enqueued or self._is_foreign
                 responses.append(
                     self.cleaner.redactor.response(response) if unchecked else response
                 )
@@ -227,7 +243,13 @@ class Deck(Traffic):
         if self.tape.stored is None:
             return [head, *self._no_cassette()]
         mode = "once" if self.tape.stored.unfinished else "new_episodes"
-        explanation = self.shelf.explain(request)
+        shelf = self.shelf
+        if self._is_foreign:  # Before the diff is cut short, which could leave part of a secret.
+            clean = self.cleaner.redactor.request
+            shelf = self.tape.shelf(
+                [replace(i, request=clean(i.request)) for i in shelf.interactions]
+            )
+        explanation = shelf.explain(request)
         return [
             head,
             f"Cassette: {self.path}",

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from streamvcr.cassettes.jsonpath import parse_path
+from streamvcr.cassettes.urls import split_upstream
 from streamvcr.errors import UsageError
 
 Mode = Literal["none", "once", "new_episodes", "all", "verify"]
@@ -39,6 +40,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     keep_headers: Sequence[str] = ()
     credentials: Sequence[str] = ()
     secrets: Sequence[str] = ()
+    upstream: str | None = None
 
     match_on: Sequence[Any] = ()
     filter_headers: Sequence[Any] = ()
@@ -73,6 +75,8 @@ def read_options(given: Mapping[str, Any]) -> Options:
         raise UsageError(f"wrong option: {str(problem).replace('$.', '')}") from None
     for path in options.ignore:
         parse_path(path)
+    if options.upstream:
+        split_upstream(options.upstream)
     _ = options.age_limit  # A mistake shows now, not when a cassette first gets old.
     return options
 

@@ -115,6 +115,8 @@ class Secrets:
         if len(body) > 1 << 16:
             return
         text, value = body.decode(errors="replace"), jsonio.loads_or_none(body)
+        if isinstance(value, dict):
+            value = value.get("roleCredentials", value)  # AWS single sign-on nests them.
         fields = value.items() if isinstance(value, dict) else parse_qsl(text)
         found = [
             v for name, v in fields if isinstance(v, str) and _CREDENTIAL_FIELD.fullmatch(name)

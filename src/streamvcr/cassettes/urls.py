@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from urllib.parse import parse_qsl, unquote, unquote_plus, urlsplit
+from urllib.parse import SplitResult, parse_qsl, unquote, unquote_plus, urlsplit
+
+from streamvcr.errors import UsageError
 
 _CREDENTIAL_PARAMETER = re.compile(
     r"key|api[-_]?key|(access|auth|id)[-_]?token|token|client_secret|password|sig|signature"
@@ -19,6 +21,7 @@ _ANY = [
         r"//[\w-]+-aiplatform\.googleapis\.com": "//aiplatform.googleapis.com",
         r"//aiplatform\.\w+\.rep\.googleapis\.com": "//aiplatform.googleapis.com",
         r"//[\w-]+(\.(openai|cognitiveservices|services\.ai)\.azure\.com)": r"//*\1",
+        r"/projects/[^/]+/locations/[^/]+/publishers/": "/publishers/",
         r"/projects/[^/]+/locations/[^/]+": "/projects/*/locations/*",
         r"(arn:aws[\w-]*:[\w-]+):[\w-]*:\d*:": r"\1:*:*:",
         r"(api\.cloudflare\.com/client/v4/accounts)/[^/]+": r"\1/*",
@@ -50,6 +53,17 @@ def is_named(url: str, patterns: Sequence[str]) -> bool:
         ):
             return True
     return False
+
+
+def split_upstream(url: str) -> SplitResult:
+    try:
+        parts = urlsplit(url.rstrip("/"))
+        plain = parts.port != 0 and not (parts.query or parts.fragment or "@" in parts.netloc)
+        if plain and parts.scheme in _DEFAULT_PORTS and parts.hostname:
+            return parts
+    except ValueError:
+        pass
+    raise UsageError("an upstream is like https://api.openai.com/v1, with no query or credentials")
 
 
 def split_credentials(url: str) -> tuple[str, list[str]]:

@@ -107,7 +107,7 @@ class _Run:
 
     @property
     def left_open(self) -> bool:
-        return not all(call.closed for call in self.calls)
+        return any(call.leaked for call in self.calls)
 
     @contextmanager
     def watched(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from streamvcr.plugin.fixtures import (
     llm_config,
     llm_faker,
     llm_faults,
+    llm_server,
     llm_snapshot,
 )
 from streamvcr.plugin.lifecycle import Lifecycle
@@ -21,9 +22,16 @@ __all__ = [
     "llm_config",
     "llm_faker",
     "llm_faults",
+    "llm_server",
     "llm_snapshot",
     "pytest_addoption",
 ]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if settings.adopts_vcr(early_config):
+        early_config.pluginmanager.import_plugin("streamvcr.plugin.adoption")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from streamvcr.chaos.injector import Injector
     from streamvcr.chaos.sweep import Chaos
     from streamvcr.plugin.snapshot import LlmSnapshot
+    from streamvcr.taps.server import Server
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +30,7 @@ def llm_config() -> dict[str, Any]:
 def llm_cassette(request: pytest.FixtureRequest, llm_config: dict[str, Any]) -> Iterator[Deck]:
     """Records or replays this test's requests, and shows what was sent and received."""
     __tracebackhide__ = True
-    deck = trial_of(request.node).start_cassette(llm_config)
+    deck = trial_of(request.node).start_cassette(request, llm_config)
     yield deck
     deck.suspended = True  # What wider fixtures send while they end is no part of this test.
 
@@ -56,6 +57,15 @@ def llm_chaos(llm_cassette: Deck) -> Chaos:
     from streamvcr.chaos.sweep import Chaos
 
     return Chaos(llm_cassette)
+
+
+@pytest.fixture
+def llm_server(llm_cassette: Deck) -> Iterator[Server]:
+    """This test's cassette and faults at a loopback `.url`, for other processes and languages."""
+    from streamvcr.taps.server import Server
+
+    with Server(llm_cassette) as server:
+        yield server
 
 
 @pytest.fixture

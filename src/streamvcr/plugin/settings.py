@@ -19,6 +19,7 @@ _OPTIONS: dict[str, tuple[_Kind, str]] = {
     "max_age": ("string", "Age at which a cassette is old, such as 30d"),
     "keep_headers": ("linelist", "More headers to keep in cassettes"),
     "credentials": ("linelist", "More environment variables that hold credentials"),
+    "upstream": ("string", "Base URL of the provider that llm_server records from"),
 }
 
 
@@ -36,6 +37,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="after a full, passing run, delete the cassettes that no test uses",
     )
     parser.addini("llm_cassette_dir", "Folder for cassettes, from the root", default="cassettes")
+    parser.addini("llm_adopt_vcr", "Play the tests that are marked vcr", "bool", default=False)
     for name, (kind, text) in _OPTIONS.items():
         parser.addini(f"llm_{name}", text, kind, default=None)
 
@@ -59,6 +61,13 @@ def read(config: pytest.Config) -> dict[str, Any]:
                 f"in the llm_ settings of {config.inipath}: {problem}"
             ) from None
     return options
+
+
+def adopts_vcr(config: pytest.Config) -> bool:
+    try:
+        return bool(config.getini("llm_adopt_vcr"))
+    except (TypeError, ValueError) as problem:
+        raise pytest.UsageError(f"the setting llm_adopt_vcr is wrong: {problem}") from None
 
 
 def misspelt(warning: str) -> str | None:

@@ -11,10 +11,13 @@ from streamvcr.taps import patching
 
 _decks: list[Deck] = []
 _own_deck: ContextVar[Deck | None] = ContextVar("streamvcr_deck", default=None)
+_untapped = ContextVar("streamvcr_untapped", default=False)
 
 
 def current() -> Deck | None:
     """The deck that this thread or task opened; failing that, the newest."""
+    if _untapped.get():
+        return None
     deck = _own_deck.get()
     if deck not in _decks:
         deck = next(reversed(_decks), None)
@@ -22,11 +25,23 @@ def current() -> Deck | None:
 
 
 @contextmanager
+def untapped() -> Iterator[None]:
+    """A tap has dealt with this request, so the taps below it and the guard stand aside."""
+    token = _untapped.set(True)
+    try:
+        yield
+    finally:
+        _untapped.reset(token)
+
+
+@contextmanager
 def playing(tape: Tape) -> Iterator[Deck]:
     with ExitStack() as stack:
         stack.enter_context(tape.opened())
         deck = Deck(tape)
-        if not deck.goes_live:
+        if deck.goes_live:
+            stack.enter_context(credentials.withheld())  # An outer cassette may be replaying.
+        else:
             stack.enter_context(credentials.placeholders(tape.options.credentials))
         stack.enter_context(patching.applied())
         stack.callback(deck.close_responses)

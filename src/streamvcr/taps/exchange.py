@@ -7,13 +7,16 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
+from urllib.parse import urlsplit
 
+from streamvcr.cassettes import urls
 from streamvcr.cassettes.call import Call
 from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.model import Request
 from streamvcr.cassettes.playback import Playback
 from streamvcr.cassettes.recording import Recording
 from streamvcr.streams.response import NO_STATUS, Ending
+from streamvcr.taps import active, guard
 from streamvcr.waiting import sleep
 
 
@@ -30,6 +33,9 @@ class Client(ABC):
     @abstractmethod
     def ending_of(self, error: Exception) -> Ending:
         """The reverse."""
+
+    def wait(self, seconds: float) -> None:
+        time.sleep(seconds)
 
 
 @dataclass
@@ -57,13 +63,13 @@ def decodable(accept_encoding: str) -> str:
 
 
 def exchange(deck: Deck, client: Client, send: Callable[[], Reply]) -> Reply | None:
-    """The reply for the client, or None if the request is to pass untouched."""
+    """The reply for the client, or None if the request is to pass `untapped`."""
     __tracebackhide__ = True
-    if not (call := deck.begin(client.request)):
+    if not (call := _begin(deck, client.request)):
         return None
     if recording := call.recording:
         with _held_back(call):
-            with _noting_errors(recording, client):
+            with _noting_errors(recording, client), active.untapped():
                 live = send()
             reply = _record(live, recording, client)
             if not call.buffered:
@@ -82,11 +88,11 @@ async def aexchange(
     deck: Deck, client: Client, send: Callable[[], Awaitable[AsyncReply]]
 ) -> AsyncReply | None:
     __tracebackhide__ = True
-    if not (call := deck.begin(client.request)):
+    if not (call := _begin(deck, client.request)):
         return None
     if recording := call.recording:
         with _held_back(call):
-            with _noting_errors(recording, client):
+            with _noting_errors(recording, client), active.untapped():
                 live = await send()
             reply = _arecord(live, recording, client)
             if not call.buffered:
@@ -108,6 +114,22 @@ async def aexchange(
     return AsyncReply(*_head(playback, client), _aplay(playback, client), close)
 
 
+def _begin(deck: Deck, request: Request) -> Call | None:
+    __tracebackhide__ = True
+    upgrades = request.headers.get("upgrade", "").lower() == "websocket"
+    if upgrades or deck.suspended or guard.served_ports:
+        url = urlsplit(request.url)
+        host, port = url.hostname or "", url.port or (443 if url.scheme.endswith("s") else 80)
+        if guard.is_served(host, port):
+            return None
+        if upgrades or deck.suspended:
+            # Judged by its URL, since a proxy or a pooled connection would hide it from the guard.
+            if not urls.is_named(request.url, deck.options.passthrough):
+                guard.check(deck, "a request to", host, port)
+            return None
+    return deck.begin(request)
+
+
 def _held_back(call: Call) -> AbstractContextManager[None]:
     """The client meets a buffered response's error later, in its playback."""
     return suppress(Exception) if call.buffered else nullcontext()
@@ -122,6 +144,12 @@ def _noting_errors(recording: Recording, client: Client) -> Iterator[None]:
         raise
 
 
+def _start(recording: Recording, live: Reply | AsyncReply, client: Client) -> None:
+    recording.start(live.status, live.headers)
+    if live.status in (204, 304) or client.request.method == "HEAD":
+        recording.end("complete")  # Some clients never read a body that cannot exist.
+
+
 def _record(live: Reply, recording: Recording, client: Client) -> Reply:
     def reads() -> Iterator[bytes]:
         with _noting_errors(recording, client):
@@ -134,7 +162,7 @@ def _record(live: Reply, recording: Recording, client: Client) -> Reply:
         recording.end("closed")
         live.close()
 
-    recording.start(live.status, live.headers)
+    _start(recording, live, client)
     return Reply(live.status, live.headers, reads(), close, live.live)
 
 
@@ -150,7 +178,7 @@ def _arecord(live: AsyncReply, recording: Recording, client: Client) -> AsyncRep
         recording.end("closed")
         await live.close()
 
-    recording.start(live.status, live.headers)
+    _start(recording, live, client)
     return AsyncReply(live.status, live.headers, reads(), close, live.live)
 
 
@@ -166,7 +194,7 @@ def _play(playback: Playback, client: Client) -> Iterator[Iterator[bytes]]:
     """Whole runs, so that `chain` hands on each read without a step of Python."""
     for step in playback.run(client.read_timeout):
         if isinstance(step, float | int):
-            time.sleep(step)
+            client.wait(step)
         else:
             yield step
     _raise_if_broken(playback, client)

@@ -49,11 +49,12 @@ def patches(httpx: ModuleType) -> Iterator[Patch]:
             stream = live.stream
             return Reply(live.status_code, live.headers.multi_items(), stream, stream.close, live)
 
-        if deck := active.current():
+        if (deck := active.current()) and not _is_unix(transport):
             request.read()
             if reply := exchange(deck, _Client(httpx, request), send):
                 return _response(httpx, reply)
-        return real_send(transport, request)
+        with active.untapped():
+            return real_send(transport, request)
 
     async def handle_async_request(transport: Any, request: Any) -> Any:
         __tracebackhide__ = True
@@ -63,14 +64,19 @@ def patches(httpx: ModuleType) -> Iterator[Patch]:
             stream, headers = live.stream, live.headers.multi_items()
             return AsyncReply(live.status_code, headers, stream, stream.aclose, live)
 
-        if deck := active.current():
+        if (deck := active.current()) and not _is_unix(transport):
             await request.aread()
             if reply := await aexchange(deck, _Client(httpx, request), send):
                 return _response(httpx, reply)
-        return await real_asend(transport, request)
+        with active.untapped():
+            return await real_asend(transport, request)
 
     yield httpx.HTTPTransport, "handle_request", handle_request
     yield httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request
+
+
+def _is_unix(transport: Any) -> bool:
+    return getattr(transport._pool, "_uds", None) is not None
 
 
 def _decodable(request: Any) -> Any:
