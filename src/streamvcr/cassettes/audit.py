@@ -69,6 +69,14 @@ class Audit(Redactor):
         self.leaks += [f"{place}, body"] * (old.body != new.body)
 
 
+def redacted(interactions: list[Interaction]) -> list[Interaction]:
+    """As a recording of ours would have kept them."""
+    redactor = Redactor()
+    redactor.secrets.learn_environment()
+    once = [redactor.interaction(interaction) for interaction in interactions]
+    return [redactor.again(interaction) for interaction in once]
+
+
 def _without_credentials(headers: dict[str, str]) -> dict[str, str]:
     def is_credential(name: str) -> bool:
         (probe := _RealSecrets()).learn_headers({name: headers[name]})

@@ -17,7 +17,7 @@ from streamvcr.cassettes.options import read_options
 from streamvcr.cassettes.redaction import Redactor
 from streamvcr.cassettes.tape import SharedTape, Tape, Writes
 from streamvcr.errors import StreamvcrError, UsageError
-from streamvcr.plugin import paths
+from streamvcr.plugin import adoption, paths, rivals
 from streamvcr.plugin.run import Run
 from streamvcr.taps import active
 
@@ -35,10 +35,12 @@ class Trial:
     def passed(self) -> bool:
         return self._call_passed and not self._anything_failed
 
-    def start_cassette(self, config: Mapping[str, Any]) -> Deck:
+    def start_cassette(self, request: pytest.FixtureRequest, config: Mapping[str, Any]) -> Deck:
         __tracebackhide__ = True
         try:
-            self.deck = self.stack.enter_context(active.playing(self._tape(config)))
+            tape = self._tape(request, config)
+            rivals.check(self.item, tape.options)
+            self.deck = self.stack.enter_context(active.playing(tape))
         except StreamvcrError as problem:
             _fail([str(problem)])
         return self.deck
@@ -94,7 +96,7 @@ class Trial:
                 "not written", path, "verify writes nothing" if passed else "the test failed"
             )
 
-    def _tape(self, config: Mapping[str, Any]) -> Tape:
+    def _tape(self, request: pytest.FixtureRequest, config: Mapping[str, Any]) -> Tape:
         if not isinstance(config, Mapping):
             raise UsageError(f"the llm_config fixture must return a dict, not {config!r}")
         name, marked = paths.marked(self.item)
@@ -107,6 +109,10 @@ class Trial:
         inside = self.item.nodeid.partition("::")[2]
         here = os.path.relpath(self.item.path, self.item.config.invocation_params.dir)
         command = f"pytest {shlex.quote(f'{here}::{inside}')} --llm-record={{mode}}"
+        if name is None and adoption.adopts(self.item):
+            from streamvcr.plugin import adopted
+
+            return adopted.tape_for(request, given, command)
         if name is None:
             test = f"{paths.module_of(self.item).as_posix()}::{paths.name_of(self.item)}"
             return Tape(path, options, test=test, command=command)
@@ -118,6 +124,8 @@ class Trial:
         live = sum(call.recording is not None for call in deck.calls)
         requests = f"{live} live request{'s' * (live != 1)}"
         note("used", path, "shared" if deck.tape.shared and deck.tape.replacing else "")
+        for drift in deck.drifts():
+            note("drifted", path, drift)
         if path not in writes:
             if live and deck.options.record == "verify":
                 note("verified" if passed else "not verified", path, requests)
