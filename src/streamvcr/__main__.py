@@ -1,0 +1,3 @@
+from streamvcr.cli import main
+
+main(prog_name="streamvcr")
