@@ -33,15 +33,15 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
     results = []
     if source.is_dir():
         sources = [path for path in expand([source]) if not is_snapshot(path)]
-        to, inputs = to or "streamvcr", {path.resolve() for path in sources}
+        to, inputs = to or "streamvcr", set(map(_identity, sources))
         for path in with_progress(sources, "Converting"):
             try:
                 cassette = files.load(path)
                 if cassette.foreign == (to == "streamvcr"):
                     new = _renamed((target or source) / path.relative_to(source), to)
                     _refuse_to_replace(new, inputs, force)
-                    inputs.add(new.resolve())  # a.yaml and a.yml would both become a.json.
                     results.append(_write(cassette, path, new, to))
+                    inputs.add(_identity(new))  # a.yaml and a.yml would both become a.json.
             except (CassetteError, UsageError) as problem:
                 results.append({"source": str(path), "error": str(problem)})
     else:
@@ -50,7 +50,7 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
         to = to or ("streamvcr" if cassette.foreign and not names_vcrpy else "vcrpy")
         if target is None or target.is_dir():
             target = _renamed((target or source.parent) / source.name, to)
-        _refuse_to_replace(target, {source.resolve()}, force)
+        _refuse_to_replace(target, {_identity(source)}, force)
         results.append(_write(cassette, source, target, to))
     if as_json:
         print_json(results)
@@ -64,11 +64,17 @@ def _renamed(path: Path, to: str) -> Path:
     return plain.with_suffix(".json" if to == "streamvcr" else ".yaml")
 
 
-def _refuse_to_replace(target: Path, inputs: set[Path], force: bool) -> None:
+def _identity(path: Path) -> tuple[int, int]:
+    """Links and case-insensitive disks give one file several names."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def _refuse_to_replace(target: Path, inputs: set[tuple[int, int]], force: bool) -> None:
     if not target.exists():
         return
-    if any(map(target.samefile, inputs)):
-        raise UsageError(f"{target} is an input of this run; name another TARGET")
+    if _identity(target) in inputs:
+        raise UsageError(f"{target} is an input or another result of this run; name another TARGET")
     if not force:
         raise UsageError(f"{target} exists; --force replaces it")
 

@@ -84,7 +84,7 @@ def render(cassette: Cassette, form: Form) -> bytes:
         document["unfinished"] = True
     audit.values([form.rest])
     version_first = form.style.startswith("cassetter")
-    data = _dumps(form.rest | document if version_first else document | form.rest, form.syntax)
+    data = _dumps(form.rest | document if version_first else document | form.rest, form)
     return gzip.compress(data, mtime=0) if form.gzipped else data
 
 
@@ -102,10 +102,10 @@ def _loads(data: bytes, syntax: Syntax) -> Any:
     return jsonio.loads(data) if syntax == "json" else tomllib.loads(data.decode())
 
 
-def _dumps(document: Json, syntax: Syntax) -> bytes:
-    if syntax == "yaml":
-        return plain_yaml.dumps(document)
-    if syntax == "toml":
+def _dumps(document: Json, form: Form) -> bytes:
+    if form.syntax == "yaml":
+        return plain_yaml.dumps(document, blocks=form.style != "vcrpy")
+    if form.syntax == "toml":
         import tomli_w
 
         return tomli_w.dumps(document).encode()

@@ -114,9 +114,10 @@ def _bytes(body: Any) -> bytes:
 def write(interaction: Interaction, style: Style) -> Json:
     request, response = interaction.request, interaction.response
     sent, received = _write_message(request, style), _write_message(response, style)
-    sent |= {"method": request.method, "uri": request.url}
-    received["status"] = response.status
+    sent = {"method": request.method, "uri": request.url, **sent}
+    received = {"status": response.status, **received}
     if style in ("vcrpy", "parsed_body"):
+        sent, received = dict(sorted(sent.items())), dict(sorted(received.items()))
         received["status"] = {"code": response.status, "message": _PHRASES.get(response.status, "")}
         if "body" in received:
             received["body"] = {"string": received["body"] or ""}

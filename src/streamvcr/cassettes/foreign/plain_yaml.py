@@ -21,6 +21,7 @@ _WORDS = {
 _INTEGER = re.compile(r"-?(0|[1-9]\d*)", re.ASCII)
 _FLOAT_1_1 = re.compile(r"-?\d+\.\d*([eE][-+]\d+)?", re.ASCII)
 _FLOAT_1_2 = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?", re.ASCII)
+_NUMERIC_1_2 = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|0o[0-7]+")
 _ALIAS_GROWTH = 100
 
 # What is left of the Python objects that clients gave vcrpy, by the last word of their tags.
@@ -53,8 +54,18 @@ def loads(data: bytes, *, version_1_2: bool = False) -> Any:
         parser.dispose()
 
 
-def dumps(value: Any) -> bytes:
-    return yaml.dump(value, Dumper=CSafeDumper, sort_keys=False, encoding="utf-8")
+def dumps(value: Any, *, blocks: bool = False) -> bytes:
+    """`blocks` writes text of several lines as it is, and not folded in quotes as vcrpy does."""
+
+    class Dumper(CSafeDumper):
+        pass
+
+    def represent(dumper: Dumper, text: str) -> yaml.ScalarNode:
+        style = "|" if blocks and "\n" in text else "'" if _NUMERIC_1_2.fullmatch(text) else None
+        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+    Dumper.add_representer(str, represent)
+    return yaml.dump(value, Dumper=Dumper, sort_keys=False, allow_unicode=blocks, encoding="utf-8")
 
 
 def _build(next_event: Callable[[], Any], file_size: int, floats: re.Pattern[str]) -> Any:
