@@ -103,11 +103,11 @@ class Deck(Traffic):
         """None lets the request pass. If the call has a recording, its tap must send it."""
         __tracebackhide__ = True
         passes = self.options.passthrough and urls.is_named(sent.url, self.options.passthrough)
-        if self.suspended or passes:
+        if passes:
             return None
         if token := credentials.token_answer(sent):
             return self._exchange_token(sent, token)
-        if not (request := self.cleaner.admit(sent)):
+        if self.suspended or not (request := self.cleaner.admit(sent)):
             return None
         with self._lock:
             call = Call(request, self.in_teardown)

@@ -114,13 +114,14 @@ async def _replayed(connector: Any, request: Any, reply: AsyncReply) -> Any:
     protocol.set_response_params()
     protocol.force_close()
     connection = Connection(connector, request.connection_key, protocol, request.loop)
+    request._continue = None  # No "100 Continue" is coming.
     response = await request.send(connection)
     await request.close()
     protocol.data_received(wire.head(reply))
     await response.start(connection)
 
     def lose() -> None:
-        if not response.content.is_eof():
+        if not (response.content.is_eof() or response.content.exception()):
             response.content.set_exception(aiohttp.ClientConnectionError("Connection closed"))
         request.loop.call_soon(protocol.connection_lost, None)
 

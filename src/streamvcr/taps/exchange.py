@@ -116,18 +116,20 @@ async def aexchange(
 
 def _begin(deck: Deck, request: Request) -> Call | None:
     __tracebackhide__ = True
+    if guard.served_ports and guard.is_served(*_address(request)):
+        return None
     upgrades = request.headers.get("upgrade", "").lower() == "websocket"
-    if upgrades or deck.suspended or guard.served_ports:
-        url = urlsplit(request.url)
-        host, port = url.hostname or "", url.port or (443 if url.scheme.endswith("s") else 80)
-        if guard.is_served(host, port):
-            return None
-        if upgrades or deck.suspended:
-            # Judged by its URL, since a proxy or a pooled connection would hide it from the guard.
-            if not urls.is_named(request.url, deck.options.passthrough):
-                guard.check(deck, "a request to", host, port)
-            return None
-    return deck.begin(request)
+    call = None if upgrades else deck.begin(request)
+    slips_by = not call and (upgrades or deck.suspended)
+    if slips_by and not urls.is_named(request.url, deck.options.passthrough):
+        # Judged by its URL, since a proxy or a pooled connection would hide it from the guard.
+        guard.check(deck, "a request to", *_address(request))
+    return call
+
+
+def _address(request: Request) -> tuple[str, int]:
+    url = urlsplit(request.url)
+    return url.hostname or "", url.port or (443 if url.scheme in ("https", "wss") else 80)
 
 
 def _held_back(call: Call) -> AbstractContextManager[None]:

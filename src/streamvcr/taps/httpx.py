@@ -11,22 +11,24 @@ from streamvcr.streams.response import Ending
 from streamvcr.taps import active
 from streamvcr.taps.exchange import AsyncReply, Client, Reply, aexchange, decodable, exchange
 from streamvcr.taps.patching import Patch
+from streamvcr.taps.wire import refusal
 
 _DROPPED = "peer closed connection without sending complete message body (incomplete chunked read)"
+_ALL_REFUSED = "All connection attempts failed"
 _NO_RESPONSE = "Server disconnected without sending a response."
 
 
 class _Client(Client):
-    def __init__(self, httpx: ModuleType, request: Any) -> None:
-        self.httpx = httpx
+    def __init__(self, httpx: ModuleType, request: Any, is_async: bool = False) -> None:
+        self.httpx, self._is_async = httpx, is_async
         headers = lower_headers(request.headers.multi_items())
         self.request = Request(request.method, str(request.url), headers, request.content)
         self.read_timeout = request.extensions.get("timeout", {}).get("read")
 
     def error_for(self, ending: Ending, responded: bool) -> BaseException:
         name, message = {
-            "timeout": ("ReadTimeout", "timed out"),
-            "refused": ("ConnectError", "[Errno 111] Connection refused"),
+            "timeout": ("ReadTimeout", "" if self._is_async else "timed out"),
+            "refused": ("ConnectError", _ALL_REFUSED if self._is_async else str(refusal())),
         }.get(ending, ("RemoteProtocolError", _DROPPED if responded else _NO_RESPONSE))
         error: BaseException = getattr(self.httpx, name)(message)
         return error
@@ -66,7 +68,7 @@ def patches(httpx: ModuleType) -> Iterator[Patch]:
 
         if (deck := active.current()) and not _is_unix(transport):
             await request.aread()
-            if reply := await aexchange(deck, _Client(httpx, request), send):
+            if reply := await aexchange(deck, _Client(httpx, request, is_async=True), send):
                 return _response(httpx, reply)
         with active.untapped():
             return await real_asend(transport, request)

@@ -28,7 +28,9 @@ class _Client(wire.SocketClient):
 
         if ending == "timeout":
             return HTTPTimeoutError("Timeout during request")
-        return wire.refusal() if ending == "refused" else HTTPStreamClosedError("Stream closed")
+        if ending == "refused":
+            return wire.refusal()
+        return HTTPStreamClosedError("Connection closed" if responded else "Stream closed")
 
     def ending_of(self, error: Exception) -> Ending:
         return "timeout" if "Timeout" in type(error).__name__ else super().ending_of(error)
