@@ -26,7 +26,7 @@ def test_each_step_of_the_page(suite, provider):
         elif language == "toml":
             suite.pytester.makepyprojecttoml(block)
         elif language == "text":
-            assert block.strip() in output
+            assert block.split() in map(str.split, output.splitlines())
         else:
             for _, program, *args in map(shlex.split, block.splitlines()):
                 if program == "pytest":
