@@ -1,7 +1,7 @@
 import importlib
 import os
 import pkgutil
-import sys
+import shutil
 from pathlib import Path
 from textwrap import dedent
 
@@ -31,6 +31,8 @@ class Suite:
     def write(self, source, name="test_a"):
         path = self.path / f"{name}.py"
         path.parent.mkdir(exist_ok=True)
+        # Bytecode is checked by the second, and a test rewrites its module sooner than that.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
         path.write_text(self.HEADER + dedent(source), encoding="utf-8")
 
     def run(self, *args, subprocess=False, **outcomes):
@@ -38,7 +40,9 @@ class Suite:
         run = (
             self.pytester.runpytest_subprocess if subprocess else self.pytester.runpytest_inprocess
         )
-        result = run("-p", "no:cacheprovider", *args)
+        result = run(
+            "-p", "no:cacheprovider", "-p", "no:faker", "-Wignore:The configuration option", *args
+        )
         if outcomes:
             result.assert_outcomes(**outcomes)
         return result
@@ -49,18 +53,24 @@ class Suite:
         return {p.relative_to(self.path).as_posix(): p.read_bytes() for p in found if p.is_file()}
 
 
-@pytest.fixture
-def suite(pytester, monkeypatch):
-    # pytester forgets what an in-process run imports, and these do not bear a second import.
-    import support.chat  # noqa: F401
-    import vcr  # noqa: F401
+@pytest.fixture(scope="session")
+def preloaded():
+    """pytester forgets what an in-process run imports, and a second import is slow or breaks."""
+    import support.chat
 
     import streamvcr
+
+    support.chat.preload()
+    for name in ("filelock", "httpcore2", "vcr"):
+        importlib.import_module(name)
 
     for module in pkgutil.walk_packages(streamvcr.__path__, "streamvcr."):
         if not module.name.endswith("__main__"):
             importlib.import_module(module.name)
+
+
+@pytest.fixture
+def suite(preloaded, pytester, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Suite(pytester)

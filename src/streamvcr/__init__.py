@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from streamvcr import parts as parts
     from streamvcr.cassettes.files import load as load
     from streamvcr.cassettes.model import Cassette as Cassette
-    from streamvcr.dialects import register_dialect as register_dialect
     from streamvcr.chaos.report import SweepFailure as SweepFailure
+    from streamvcr.dialects import register_dialect as register_dialect
     from streamvcr.errors import CassetteError as CassetteError
     from streamvcr.errors import CassetteFailure as CassetteFailure
     from streamvcr.errors import CassetteMiss as CassetteMiss

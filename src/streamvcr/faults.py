@@ -192,21 +192,24 @@ def line_endings(
     return _harmless("line_endings", apply, request, times, style=style)
 
 
-def unknown_field(at: At = None, *, request: int = 0, times: int | None = 1) -> Fault:
+def unknown_field(
+    at: At = None, value: Any = "new", *, request: int = 0, times: int | None = 1
+) -> Fault:
     """A field that no client knows yet, by default in every event."""
+    member = b',"future_field":%b}' % jsonio.dumps(value)
 
     def apply(script: Script) -> None:
         framing, changed = script.response.framing, False
         for position in range(len(script.outline)) if at is None else [script.outline.position(at)]:
             frame = script.frame(position)
-            if isinstance(event := jsonio.loads_or_none(_payload(script, frame)), dict):
-                widened = jsonio.dumps({**event, "future_field": {"since": "tomorrow"}})
-                script.replace(position, framing.replace(frame, widened))
+            data = _payload(script, frame).strip()
+            if data.startswith(b"{") and data.endswith(b"}") and b'"' in data:
+                script.replace(position, framing.replace(frame, data[:-1] + member))
                 script.insert(position)
                 changed = True
         _require(changed, "there is no JSON object there to add a field to")
 
-    return _harmless("unknown_field", apply, request, times, at=at)
+    return _harmless("unknown_field", apply, request, times, at=at, value=_unless(value, "new"))
 
 
 def unknown_event(at: At = None, *, request: int = 0, times: int | None = 1) -> Fault:
@@ -254,7 +257,7 @@ def _require(condition: bool, problem: str) -> None:
         raise UsageError(problem)
 
 
-def _unless(value: str, default: str) -> str | None:
+def _unless(value: object, default: str) -> object:
     return None if value == default else value
 
 

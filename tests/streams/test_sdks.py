@@ -88,7 +88,7 @@ def test_what_a_dialect_calls_harmless_is(ask, dialect):
         noise += dialect.framing.build(*dialect.unknown_event)
 
     def disturb(response):
-        body = b"".join(noise + frame for frame in response.reads) + noise
+        body = b"".join(frame + noise for frame in response.reads)
         return replace(
             response, reads=[body.replace(b"\n", b"\r\n") if dialect.line_endings else body]
         )

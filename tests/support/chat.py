@@ -34,3 +34,11 @@ def ask_anthropic(prompt="Hi"):
     messages = [{"role": "user", "content": prompt}]
     with client.messages.stream(model="m", max_tokens=9, messages=messages) as events:
         return "".join(events.text_stream)
+
+
+def preload():
+    """The SDKs import their resources on first use."""
+    return (
+        openai.OpenAI(base_url=NOWHERE, api_key="dummy").chat.completions,
+        anthropic.Anthropic(base_url=NOWHERE, api_key="dummy").messages,
+    )

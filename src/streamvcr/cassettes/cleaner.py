@@ -1,6 +1,8 @@
 """Makes live traffic fit to keep and to show: decoded, filtered and without secrets."""
 
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING
 from streamvcr.cassettes.call import Call
 from streamvcr.cassettes.model import Interaction, Request
 from streamvcr.cassettes.options import VCR_FILTERS, Options
-from streamvcr.cassettes.recording import settled
+from streamvcr.cassettes.recording import Recording, settled
 from streamvcr.cassettes.redaction import Redactor
 from streamvcr.cassettes.secrets import Secrets
 from streamvcr.errors import CassetteError
@@ -26,9 +28,10 @@ class Cleaner:
         values = [value() if callable(value) else value for _, value in pairs]
         self.secrets = Secrets([*options.secrets, *values], options.credentials)
         self._redactor = Redactor(self.secrets, options.keep_headers)
+        self._lock = threading.Lock()
         self._unread: list[Request] = []
         self._finished: dict[Call, Interaction | None] = {}
-        self._exchanges: list[Call] = []
+        self._arriving: list[Recording] = []
 
     def admit(self, request: Request) -> Request | None:
         """The request as it is matched and kept, or None if the user's filters leave it out."""
@@ -38,18 +41,23 @@ class Cleaner:
     def learn_from(self, request: Request) -> None:
         self._unread.append(request)
 
-    def watch(self, token_exchange: Call) -> None:
-        self._exchanges.append(token_exchange)
+    def recording(self, request: Request) -> Recording:
+        """A new one, whose cookies and tokens will be learned."""
+        self._arriving.append(recording := Recording(request.url))
+        return recording
 
     @property
     def redactor(self) -> Redactor:
         """Knows every credential so far. A plain replay never needs it, so it learns late."""
         self.secrets.learn_environment()
-        while self._unread:
-            self.secrets.learn_request(self._unread.pop())
-        for call in self._exchanges:
-            assert call.recording
-            self.secrets.learn_body(call.recording.response().body)
+        with self._lock:
+            while self._unread:
+                self.secrets.learn_request(self._unread.pop())
+            for recording in self._arriving.copy():
+                if recording.ending:
+                    self._arriving.remove(recording)
+                with suppress(CassetteError):  # The verdict reports a body that cannot be read.
+                    self.secrets.learn_response(recording.response())
         return self._redactor
 
     def interaction(self, call: Call) -> Interaction | None:

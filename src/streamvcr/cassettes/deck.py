@@ -16,7 +16,7 @@ from streamvcr.cassettes.call import Call
 from streamvcr.cassettes.cleaner import Cleaner
 from streamvcr.cassettes.model import Cassette, Interaction, Request, Traffic
 from streamvcr.cassettes.playback import Playback
-from streamvcr.cassettes.recording import Recording, settled
+from streamvcr.cassettes.recording import settled
 from streamvcr.cassettes.tape import Tape
 from streamvcr.errors import (
     CassetteError,
@@ -208,9 +208,10 @@ class Deck(Traffic):
             call.source, call.enqueued = Interaction(request, response), True
         elif source := self.shelf.take(request):
             call.source = source
-            call.recording = Recording(request.url) if self.options.record == "verify" else None
+            if self.options.record == "verify":
+                call.recording = self.cleaner.recording(request)
         elif self.tape.live:
-            call.recording = Recording(request.url)
+            call.recording = self.cleaner.recording(request)
         elif self.tape.stored is None and any(fault.before_stream for fault in call.faults):
             # The fault is the whole answer, so a test of an error status needs no file.
             nothing = Response([], 503, url=request.url, named_dialect=dialects.detect(request.url))
@@ -222,9 +223,7 @@ class Deck(Traffic):
         self.cleaner.learn_from(request)
         if not self.goes_live:
             return Call(request, source=Interaction(request, made_up))
-        call = Call(request, recording=Recording(request.url))
-        self.cleaner.watch(call)
-        return call
+        return Call(request, recording=self.cleaner.recording(request))
 
     def _check_credentials(self, request: Request) -> None:
         __tracebackhide__ = True

@@ -66,7 +66,7 @@ def _body_value(request: Request) -> Any:
         text = request.body.decode(errors="backslashreplace")
     if "x-www-form-urlencoded" in request.headers.get("content-type", "") and text[:1] != "{":
         return parse_qs(text, keep_blank_values=True)
-    return multipart.fields(request) or request.json or text
+    return multipart.fields(request) or request.json or (text and {"(text)": text})
 
 
 def _fits(recorded: str, sent: str) -> bool:

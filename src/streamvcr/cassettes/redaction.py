@@ -89,9 +89,7 @@ class Redactor:
         return self.text(urls.split_credentials(url)[0])
 
     def response(self, response: Response) -> Response:
-        self.secrets.learn_headers(response.headers)
-        if not response.streamed:
-            self.secrets.learn_body(response.body)
+        self.secrets.learn_response(response)
         old, framing = response.frames(), response.framing
         payloads = [(framing.event_in(frame) or ("", b""))[1] for frame in old]
         new = [

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote
 from streamvcr import jsonio
 from streamvcr.cassettes import urls
 from streamvcr.cassettes.model import Request
+from streamvcr.streams.response import Response
 
 MARKER = "<redacted:secret>"
 Span = tuple[int, int]
@@ -44,7 +45,7 @@ _SHAPES = [
         r"r8_[A-Za-z0-9]{35,}",
         r"gh[pousr]_[A-Za-z0-9]{36,}",
         r"github_pat_\w{40,}",
-        r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}",
+        r"eyJ(?<![^\\][\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}",
         r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s+/=\\]{40,}-----END [A-Z ]*PRIVATE KEY-----",
     )
 ]
@@ -94,6 +95,11 @@ class Secrets:
         for value in urls.split_credentials(request.url)[1]:
             self.learn(value)
         self.learn_body(request.body)
+
+    def learn_response(self, response: Response) -> None:
+        self.learn_headers(response.headers)
+        if not response.streamed:
+            self.learn_body(response.body)
 
     def learn_headers(self, headers: Mapping[str, str]) -> None:
         for name, value in headers.items():

@@ -109,7 +109,10 @@ def _unused(deck: Deck) -> Iterator[str]:
             yield "\n".join(
                 [
                     f"{len(left)} recorded request(s) of {deck.path} were left unplayed:",
-                    *(f"  {sent.method} {deck.cleaner.redactor.url(sent.url)}" for sent in left[:5]),
+                    *(
+                        f"  {sent.method} {deck.cleaner.redactor.url(sent.url)}"
+                        for sent in left[:5]
+                    ),
                     f"If that is intended, drop them: {deck.tape.command('new_episodes')}",
                 ]
             )

@@ -77,6 +77,8 @@ def _catalogue(response: Response, everything: bool) -> Iterator[partial[Fault]]
     yield partial(faults.rechunk, 1)
     if dialect and response.succeeded:
         yield from map(partial, (faults.keepalive, faults.line_endings, faults.unknown_field))
+        if dialect.raw_separators:
+            yield partial(faults.unknown_field, value="\u2028")
         if everything:
             yield partial(faults.line_endings, "cr")
         # Chat's events have no kind, so a consumer may rightly expect a chunk in each.

@@ -240,6 +240,7 @@ class Anthropic(Dialect):
         "refusal": "content-filter",
         "tool_use": "tool-calls",
     }
+    raw_separators = True
     keepalive = b'event: ping\ndata: {"type": "ping"}\n\n'
     unknown_event = typed_event({"type": "future_event"})
 

@@ -154,6 +154,8 @@ class Dialect(ABC):
     """An event of a kind that the provider might add one day."""
     line_endings: ClassVar[bool] = True
     """Whether hosts of this dialect may end their lines with either CRLF or LF."""
+    raw_separators: ClassVar[bool] = False
+    """Whether they leave U+2028 unescaped, which `str.splitlines` takes for a line end."""
 
     @property
     def provider(self) -> str:

@@ -240,6 +240,7 @@ class OpenAiChat(Dialect):
         "tool_calls": "tool-calls",
         "function_call": "tool-calls",
     }
+    raw_separators = True
     keepalive = b": keep-alive\n\n"
     unknown_event = "", b'{"object":"chat.completion.notice"}'
 

@@ -12,7 +12,6 @@ from streamvcr.errors import StreamvcrError
 from streamvcr.plugin.run import Run
 
 _SELECTING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
-_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
 def claims_of(item: pytest.Item, folder: Path) -> Iterator[Path]:
@@ -75,6 +74,7 @@ def _is_leftover(path: Path, run: Run, names_known: bool) -> bool:
 
     try:
         cassette = files.load(path)
+        files.opened.clear()  # Reading it here is no use of it.
         if cassette.name:
             return names_known and path == names.named_path(run.cassette_folder, cassette.name)
     except StreamvcrError:
@@ -87,7 +87,7 @@ def _is_leftover(path: Path, run: Run, names_known: bool) -> bool:
 
 
 def _asked_for_everything(config: pytest.Config, absent: list[Path]) -> bool:
-    if any(config.getoption(option, None) for option in (*_SELECTING, *_NOT_RUNNING)):
+    if any(config.getoption(option, None) for option in _SELECTING):
         return False
     if config.args_source is pytest.Config.ArgsSource.TESTPATHS:
         return True

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import warnings
+from collections import Counter
 from collections.abc import Generator
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 
 RUN: pytest.StashKey[Run] = pytest.StashKey()
 
-_SILENT = ("used", "ran", "deselected", "skipped module", "has snapshots")
+_SILENT = ("used", "live", "ran", "incomplete", "skipped module", "has snapshots")
+_NOT_RUNNING = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 _COLOURS = {"recorded": "green", "updated": "green", "verified": "green", "unchanged": "light"}
 
 
@@ -30,13 +32,13 @@ class Run:
         self.config, self.options = config, options
         self.cassette_folder = config.rootpath / config.getini("llm_cassette_dir")
         self.trial: Trial | None = None
-        self.notes: dict[tuple[str, str, str], None] = {}
-        """(kind, path, detail), in order. A worker sends its notes to the controller."""
+        self.notes: Counter[tuple[str, str, str]] = Counter()
+        """(kind, path, detail). A worker sends its notes to the controller."""
         self._collected = 0
         self._misspelt: list[str] = []
 
     def note(self, kind: str, path: Path | str = "", detail: str = "") -> None:
-        self.notes[kind, str(path), detail] = None
+        self.notes[kind, str(path), detail] += 1
 
     def noted(self, kind: str) -> set[Path]:
         return {Path(path) for noted, path, _ in self.notes if noted == kind}
@@ -69,9 +71,9 @@ class Run:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        lost = [("deselected", "", "")]  # Without a worker's notes, nothing may be deleted.
+        lost = [("incomplete", "", "")]  # Without a worker's notes, nothing may be deleted.
         notes = getattr(node, "workeroutput", {}).get("streamvcr_notes", lost)
-        self.notes.update(dict.fromkeys(map(tuple, notes)))
+        self.notes.update(map(tuple, notes))
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         if warning_message.category is pytest.PytestConfigWarning:
@@ -81,7 +83,11 @@ class Run:
     def pytest_runtestloop(self) -> Generator[None, object, object]:
         if self._misspelt and not hasattr(self.config, "workerinput"):
             raise pytest.UsageError(*self._misspelt)
-        return (yield)
+        try:
+            return (yield)
+        except BaseException:  # pytest.exit can give any status.
+            self.note("incomplete")
+            raise
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
@@ -98,7 +104,7 @@ class Run:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if len(session.items) < self._collected:
-            self.note("deselected")
+            self.note("incomplete")
         for module in {item.path for item in session.items}:
             self.note("ran", module)
 
@@ -106,16 +112,17 @@ class Run:
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         self.end_trial(passed=False)  # Ctrl-C skips a test's teardown.
         if files := sys.modules.get("streamvcr.cassettes.files"):
-            for path in files.opened:
-                self.note("used", path)
-        stopped = session.shouldstop or session.shouldfail or self.noted("deselected")
+            while files.opened:
+                self.note("used", files.opened.pop())
+        idle = any(self.config.getoption(option, None) for option in _NOT_RUNNING)
+        stopped = idle or session.shouldstop or session.shouldfail or self.noted("incomplete")
         sound = session.exitstatus == pytest.ExitCode.OK and not (stopped or session.testsfailed)
         verifying = self.config.getoption("llm_record") == "verify"
         if self.noted("has snapshots") and (verifying or not sound or self.noted("skipped module")):
             # syrupy would take the snapshots of tests that did not get to assert for unused.
             self.config.option.no_cleanup = True
         if hasattr(self.config, "workeroutput"):
-            self.config.workeroutput["streamvcr_notes"] = list(self.notes)
+            self.config.workeroutput["streamvcr_notes"] = list(self.notes.elements())
         elif self.cassette_folder.is_dir():
             from streamvcr.plugin import leftovers
 
@@ -123,10 +130,14 @@ class Run:
         return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        shown = sorted(note for note in self.notes if note[0] not in _SILENT)
+        # Of the tests that share a cassette, some may change it and some not.
+        overtaken = {("unchanged", str(path), "") for path in self.noted("recorded")}
+        shown = sorted(note for note in self.notes.keys() - overtaken if note[0] not in _SILENT)
         if shown:
             terminalreporter.section("streamvcr")
         for kind, path, detail in shown:
             place = os.path.relpath(path, self.config.invocation_params.dir) if path else ""
-            terminalreporter.write(f"{kind:<12}", **{_COLOURS.get(kind, "yellow"): True})
-            terminalreporter.write_line(" ".join(filter(None, [place, detail and f"({detail})"])))
+            if live := not detail and self.notes["live", path, ""]:
+                detail = f"{live} live request{'s' * (live > 1)}"
+            line = " ".join(filter(None, [f"{kind:<12}", place, detail and f"({detail})"]))
+            terminalreporter.write_line(line, **{_COLOURS.get(kind, "yellow"): True})

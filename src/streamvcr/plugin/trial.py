@@ -19,6 +19,7 @@ from streamvcr.cassettes.tape import SharedTape, Tape, Writes
 from streamvcr.errors import StreamvcrError, UsageError
 from streamvcr.plugin import adoption, paths, rivals
 from streamvcr.plugin.run import Run
+from streamvcr.snapshots import text
 from streamvcr.taps import active
 
 
@@ -88,13 +89,22 @@ class Trial:
         with self.stack:
             writes = verdict.writes(self.deck, passed) if self.deck else {}
             may_write = passed and not (self.deck and self.deck.options.record == "verify")
-            files.write_together({**writes, **(self.snapshots if may_write else {})})
+            files.write_together({**writes, **(self._final_snapshots() if may_write else {})})
         if self.deck:
             self._note_cassette(self.deck, writes, passed)
         for path in () if may_write else self.snapshots:
             self.run.note(
                 "not written", path, "verify writes nothing" if passed else "the test failed"
             )
+
+    def _final_snapshots(self) -> dict[Path, bytes]:
+        """A request that came after a comparison may have revealed another secret."""
+        if not (self.snapshots and self.deck and self.deck.goes_live):
+            return self.snapshots
+        return {
+            path: text.redacted(content.decode(), self.redactor()).encode()
+            for path, content in self.snapshots.items()
+        }
 
     def _tape(self, request: pytest.FixtureRequest, config: Mapping[str, Any]) -> Tape:
         if not isinstance(config, Mapping):
@@ -121,32 +131,29 @@ class Trial:
 
     def _note_cassette(self, deck: Deck, writes: Writes, passed: bool) -> None:
         path, note = deck.tape.path, self.run.note
-        live = sum(call.recording is not None for call in deck.calls)
-        requests = f"{live} live request{'s' * (live != 1)}"
+        live = [call for call in deck.calls if call.recording]
+        for _ in live:
+            note("live", path)
         note("used", path, "shared" if deck.tape.shared and deck.tape.replacing else "")
         for drift in deck.drifts():
             note("drifted", path, drift)
-        if path not in writes:
-            if live and deck.options.record == "verify":
-                note("verified" if passed else "not verified", path, requests)
-            elif live:
-                note(
-                    *(
-                        ("unchanged", path, requests)
-                        if passed
-                        else ("not written", path, "the test failed")
-                    )
-                )
-            elif deck.tape.expired:
-                note(
-                    "old", path, f"over {deck.options.max_age}; --llm-record=once records it again"
-                )
-        elif writes[path] is None:
-            note("deleted", path, "its test no longer makes a request")
+        if path in writes:
+            if writes[path] is None:
+                note("deleted", path, "its test no longer makes a request")
+            elif passed:
+                note("recorded" if live else "updated", path)
+            else:
+                note("unfinished", path, "the test failed; its good responses are kept")
+        elif not live:
+            if deck.tape.expired:
+                age = deck.options.max_age
+                note("old", path, f"over {age}; --llm-record=once records it again")
+        elif deck.options.record == "verify":
+            note("verified" if passed else "not verified", path)
         elif passed:
-            note("recorded" if live else "updated", path, requests)
+            note("unchanged", path)
         else:
-            note("unfinished", path, "the test failed; its good responses are kept")
+            note("not written", path, "the test failed")
 
 
 def _fail(problems: list[str]) -> NoReturn:

@@ -49,6 +49,11 @@ def render(
     return redactor().text(_lines([*map(edit, values)] if edit else values))
 
 
+def redacted(text: str, redactor: Redactor) -> str:
+    values = parse(text)
+    return _lines(_without_remnants(values)) if redactor.values(values) else text
+
+
 def _require_contract(stream: list[Any]) -> None:
     if violations := check_contract(stream):
         lines = ["The parts break the ordering contract:", *map("  {}".format, violations[:10])]

@@ -1,5 +1,6 @@
 """A response as the steps that deliver it, which is what faults act on."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +26,7 @@ class Fault:
 
     def __repr__(self) -> str:
         """The call that makes this fault."""
-        shown = (f"{name}={value!r}".replace("'", '"') for name, value in self.arguments.items())
+        shown = (f"{name}={_literal(value)}" for name, value in self.arguments.items())
         return f"{self.name}({', '.join(shown)})"
 
 
@@ -157,6 +158,10 @@ class Script:
                 for rewrite in self.rewrites:
                     run = list(map(rewrite, run))
             yield from [run] if is_bytes else run
+
+
+def _literal(value: object) -> str:
+    return json.dumps(value) if isinstance(value, str) and value.isascii() else repr(value)
 
 
 def _cut(reads: Sequence[bytes], size: int) -> list[bytes]:

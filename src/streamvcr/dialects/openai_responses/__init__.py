@@ -20,9 +20,9 @@ class OpenAiResponses(Dialect):
         "content_filter": "content-filter",
     }
     implied_tool_calls = frozenset({"completed"})
-    # The SDK's helper raises on any event ahead of `response.created`. So this is a comment, not
-    # OpenAI's own `keepalive` event, and no unknown event counts as harmless.
     keepalive = b": keep-alive\n\n"
+    unknown_event = typed_event({"type": "response.future_event", "sequence_number": 0})
+    raw_separators = True
 
     def recognizes(self, name: str, event: Json) -> bool:
         return event.get("object") == "response" or str(event.get("type")).startswith("response.")
