@@ -1,5 +1,6 @@
 """The file: exact, readable, and patient with what happens to it in a repository."""
 
+import itertools
 import json
 import random
 
@@ -71,7 +72,7 @@ def test_save_then_load_gives_the_same_reads_whatever_the_bytes(save, seed):
         at = rng.randrange(len(body))
         body[at : at + rng.randrange(3)] = rng.choice(noise)
     cuts = sorted({0, len(body), *(rng.randrange(len(body)) for _ in range(rng.randrange(30)))})
-    reads = [bytes(body[start:end]) for start, end in zip(cuts, cuts[1:], strict=False)]
+    reads = [bytes(body[start:end]) for start, end in itertools.pairwise(cuts)]
     waits = [rng.randrange(1, 99) for _ in reads]
 
     response = loaded(save(Response(reads, 200, original.headers, "dropped", waits)))

@@ -1,6 +1,7 @@
 """No secret reaches a file or a message, and nothing else changes."""
 
 import base64
+import itertools
 import json
 import random
 
@@ -64,7 +65,7 @@ def test_a_secret_goes_however_it_is_split_and_the_rest_stays(dialect, seed):
 
     def pieces(text):
         cuts = sorted({0, len(text), *(rng.randrange(len(text)) for _ in range(rng.randrange(25)))})
-        return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+        return [text[start:end] for start, end in itertools.pairwise(cuts)]
 
     text = f"Line é\n{SHAPES[seed]}, then x{KEY}x."
     arguments = json.dumps({"key": f"a\n{SHAPES[seed]}"})

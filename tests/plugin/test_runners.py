@@ -49,7 +49,7 @@ def test_async_tests_record_replay_snapshot_and_sweep(suite, provider, marker, b
 
         @pytest.mark.{marker}
         async def test_sweep(llm_chaos):
-            report = await llm_chaos.asweep(answer, faults=["truncate", "stall"], allow=["swallowed"])
+            report = await llm_chaos.asweep(answer, faults=["truncate", "stall"], allow="swallowed")
             assert {{finding.fault.name for finding in report.findings}} == {{"truncate"}}
     """)
     result = suite.run("--llm-record=once", "--snapshot-update", subprocess=True, passed=2)

@@ -47,9 +47,11 @@ def anthropic_messages():
 
 def gemini():
     options = {"base_url": NOWHERE, "timeout": 5000}
-    with genai.Client(vertexai=False, api_key="dummy", http_options=options) as client:
-        with closing(client.models.generate_content_stream(model="m", contents="Hi")) as events:
-            return whole((event.text, event.candidates[0].finish_reason) for event in events)
+    with (
+        genai.Client(vertexai=False, api_key="dummy", http_options=options) as client,
+        closing(client.models.generate_content_stream(model="m", contents="Hi")) as events,
+    ):
+        return whole((event.text, event.candidates[0].finish_reason) for event in events)
 
 
 _AWS = boto3.Session("dummy", "dummy", region_name="us-east-1")
