@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,13 @@ import cassetter
 import httpx2
 import openai
 import vcr
+from llmock.pytest_plugin import LLMock
+from llmock.testing import LLMockServer
+from support.careful import openai_chat
+from support.chat import NOWHERE
+from support.provider import Reply
+
+import streamvcr
 from benchmarks.harness import (
     PATH,
     REQUEST,
@@ -25,13 +32,6 @@ from benchmarks.harness import (
     table,
 )
 from benchmarks.sdks import SDKS
-from llmock.pytest_plugin import LLMock
-from llmock.testing import LLMockServer
-from support.careful import openai_chat
-from support.chat import NOWHERE
-from support.provider import Reply
-
-import streamvcr
 from streamvcr.chaos.injector import Injector
 from streamvcr.chaos.sweep import Chaos
 
@@ -93,7 +93,8 @@ import openai, pytest
 def test_it(n):
     client = openai.OpenAI(base_url="{url}/v1", api_key="dummy")
     messages = [{{"role": "user", "content": f"Question {{n}}"}}]
-    assert len(list(client.chat.completions.create(model="m", messages=messages, stream=True))) == 199
+    events = client.chat.completions.create(model="m", messages=messages, stream=True)
+    assert len(list(events)) == 199
 """
     with serving(chat_frames(200)) as provider:
         for name, plugin in PLUGINS.items():
@@ -136,30 +137,36 @@ def parts(folder):
 
 def snapshot(folder):
     (folder / "test_it.py").write_text("""
-import time, pytest
+import time, pytest, streamvcr
 from benchmarks.harness import synthetic
 
 PARTS = synthetic("openai-chat", 1_995).parts()
+FORMS = {"parts": PARTS, "dicts": list(map(streamvcr.to_json, PARTS))}
 
 @pytest.mark.parametrize("fixture", ["llm_snapshot", "snapshot"])
-@pytest.mark.parametrize("n", range(9))
-def test_it(fixture, n, request):
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("n", range(15))
+def test_it(fixture, form, n, request):
     stored = request.getfixturevalue(fixture)
     start = time.perf_counter()
-    assert PARTS == stored
-    print("\\nTIME", fixture, (time.perf_counter() - start) * 1000)
+    assert FORMS[form] == stored
+    print("\\nTIME", form, fixture, (time.perf_counter() - start) * 1000)
 """)
     root = Path(__file__).parent.parent
     env = {"PYTHONPATH": os.pathsep.join([str(root), str(root / "tests")])}
     run_pytest(folder, OURS, "--snapshot-update", env=env)
     lines = [line.split() for line in run_pytest(folder, OURS, "-s", env=env).splitlines()]
-    times = {
-        name: statistics.median(float(line[2]) for line in lines if line[:2] == ["TIME", name])
-        for name in ("llm_snapshot", "snapshot")
-    }
-    table(
-        "A passing snapshot", ["Parts", "streamvcr", "syrupy", "Ratio"], [compared("2,000", times)]
-    )
+
+    def median(*case):
+        return statistics.median(float(line[3]) for line in lines if line[:3] == ["TIME", *case])
+
+    rows = [
+        compared(
+            f"2,000 {form}", {name: median(form, name) for name in ("llm_snapshot", "snapshot")}
+        )
+        for form in ("parts", "dicts")
+    ]
+    table("A passing snapshot", ["Items", "streamvcr", "syrupy", "Ratio"], rows)
 
 
 def fault(folder):
@@ -212,7 +219,11 @@ def first_event(folder):
     with serving([first, 0.05, *rest]) as provider:
         for turn in range(15):
             for name, values in delays.items():
-                with TOOLS[name](folder / f"{name}{turn}", "once") if name in TOOLS else suppress():
+                with (
+                    TOOLS[name](folder / f"{name}{turn}", "once")
+                    if name in TOOLS
+                    else nullcontext()
+                ):
                     start = time.perf_counter()
                     with client.stream("POST", provider.url + PATH, json=REQUEST) as response:
                         next(reads := response.iter_bytes())

@@ -11,6 +11,9 @@ from functools import partial
 
 import httpx2
 import vcr
+from taps.clients import CLIENTS
+
+import streamvcr
 from benchmarks.harness import (
     PATH,
     REQUEST,
@@ -22,9 +25,6 @@ from benchmarks.harness import (
     synthetic,
     table,
 )
-from taps.clients import CLIENTS
-
-import streamvcr
 from streamvcr import faults
 from streamvcr.cassettes import files
 from streamvcr.cassettes.model import Cassette, Interaction, Request

@@ -160,6 +160,7 @@ def test_events_can_be_edited_and_deleted_by_hand(save, dialect):
         (lambda data: data.decode().encode("utf-16"), "not UTF-8"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda data: data.replace(b'"hi"', b"[" * 9999 + b"]" * 9999), "nested more than"),
+        (lambda data: data.replace(b"//127", b"//[127"), "request 0 has no valid URL"),
         (lambda data: b"", "empty"),
         (lambda data: b"[]", "not a cassette"),
     ],

@@ -47,6 +47,7 @@ def test_what_does_not_count(recorded, sent):
         (request('"a"'), request("a")),
         (request("[9007199254740993]"), request("[9007199254740992]")),
         (request(), request(method="PUT")),
+        (request(url="http://a.invalid:<PORT>/v1"), request(url="http://a.invalid/v1")),
         (request(url="https://a.invalid/v1"), request(url="https://b.invalid/v1")),
         (request(url="http://localhost/v1?alt=sse"), request()),
         (request(anthropic_version="1"), request(anthropic_version="2")),

@@ -197,6 +197,15 @@ def test_a_sweep_that_could_not_fail_is_refused(sweep, llm_cassette, consume, se
     llm_cassette.queue.clear()
 
 
+def test_an_assert_inside_the_sdk_counts_as_raising(sweep):
+    def consume():
+        client = openai.OpenAI(base_url=chat.NOWHERE, api_key="dummy")
+        with client.chat.completions.stream(model="m", messages=[]) as stream:
+            return stream.get_final_completion().choices[0].message.content
+
+    assert sweep(consume, faults=[faults.truncate(at=0)]).findings == []
+
+
 def test_key_picks_what_to_compare(sweep):
     runs = itertools.count()
     assert findings(

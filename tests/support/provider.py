@@ -1,6 +1,7 @@
 """A scripted provider on a real loopback socket."""
 
 import json
+import ssl
 import threading
 import time
 from dataclasses import dataclass, field
@@ -70,6 +71,18 @@ class Provider:
         self._server.provider = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def use_tls(self, authority):
+        """With a certificate from a trustme authority."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+
+        def handle(sock, *rest):
+            with context.wrap_socket(sock, server_side=True) as secure:
+                _Handler(secure, *rest)
+
+        self._server.RequestHandlerClass = handle
+        self.url = self.url.replace("http:", "https:")
 
     def stop(self):
         self._server.shutdown()

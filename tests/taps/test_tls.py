@@ -3,7 +3,6 @@
 import select
 import socket
 import socketserver
-import ssl
 import threading
 import urllib.request
 
@@ -17,20 +16,12 @@ from streamvcr.taps.server import Server
 
 @pytest.fixture
 def secure_url(provider, tmp_path, monkeypatch):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
         monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
-    server = provider._server
-    plain = server.RequestHandlerClass
-
-    def handle(sock, *rest):
-        with context.wrap_socket(sock, server_side=True) as secure:
-            plain(secure, *rest)
-
-    server.RequestHandlerClass = handle
-    return provider.url.replace("http:", "https:")
+    provider.use_tls(authority)
+    return provider.url
 
 
 @pytest.fixture

@@ -39,9 +39,7 @@ class Audit(Redactor):
     def cassette(self, cassette: Cassette) -> Cassette:
         for interaction in cassette.interactions:
             self.secrets.learn_request(interaction.request)
-            self.secrets.learn_headers(interaction.response.headers)
-            if not interaction.response.streamed:
-                self.secrets.learn_body(interaction.response.body)
+            self.secrets.learn_response(interaction.response)
         clean = [self._interaction(n, found) for n, found in enumerate(cassette.interactions)]
         return replace(cassette, interactions=clean)
 

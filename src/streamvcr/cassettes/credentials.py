@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,6 +46,8 @@ _STAND_INS = dict.fromkeys(_KEY_VARIABLES, PLACEHOLDER) | {
     ("GOOGLE_APPLICATION_CREDENTIALS",): str(Path(__file__).with_name("google_credentials.json")),
 }
 
+_NAMES = frozenset().union(*_STAND_INS)
+
 _FORM_GRANT = re.compile(rb"(\w+=[^&\s]*&)*grant_type=")
 _STS_ACTION = re.compile(rb"(?:\w+=[^&\s]*&)*Action=(AssumeRole\w*|GetSessionToken)(?:&|$)")
 _TOKEN_PATH = re.compile(
@@ -72,13 +75,9 @@ _TOKEN_ANSWER = {
 
 @contextmanager
 def placeholders(more_variables: Sequence[str] = ()) -> Iterator[None]:
-    stand_ins = _STAND_INS | {(name,): PLACEHOLDER for name in more_variables}
-    get, present = os.environ.get, set(os.environ)  # Looking up a missing name is slow.
-    missing = {
-        group[0]: value
-        for group, value in stand_ins.items()
-        if not any(map(get, present.intersection(group)))
-    }
+    get = os.environ.get
+    present = _NAMES.union(more_variables).intersection(os.environ)  # A failed look-up is slow.
+    missing = _missing(frozenset(filter(get, present)), tuple(more_variables))
     os.environ.update(missing)
     try:
         yield
@@ -89,6 +88,12 @@ def placeholders(more_variables: Sequence[str] = ()) -> Iterator[None]:
                 del os.environ[name]
                 if name in present:
                     os.environ[name] = ""
+
+
+@cache
+def _missing(given: frozenset[str], more_variables: tuple[str, ...]) -> dict[str, str]:
+    stand_ins = _STAND_INS | {(name,): PLACEHOLDER for name in more_variables}
+    return {group[0]: value for group, value in stand_ins.items() if given.isdisjoint(group)}
 
 
 @contextmanager

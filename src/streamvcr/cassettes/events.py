@@ -6,8 +6,10 @@ A list is pieces to join: literal text, an object, or a number for a byte that i
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
+from operator import itemgetter
 
 import msgspec
 
@@ -15,7 +17,9 @@ from streamvcr import jsonio
 from streamvcr.framing import EVENTSTREAM, Framing
 
 BINARY_FRAME = "aws-eventstream"
+_BATCH = 200  # Small enough that its copies stay in the cache.
 _COMPACT = -1
+_TYPE_FIRST = re.compile(rb'\{"type":"([\w.-]+)"')
 _OBJECT_START, _STRING_START = b'{"'
 
 
@@ -35,22 +39,30 @@ class Layout:
     indent: int | None = None
     """How the provider spread its JSON over lines, if it did. 0 is one line with spaces."""
 
-    def frames(self, items: Iterable[msgspec.Raw]) -> list[bytes]:
-        template = self.frame.replace("%", "%%").replace("{data}", "%b").encode()
-        if self.indent is not None or self.frame == BINARY_FRAME:
-            return [self.frame_of(item) for item in map(bytes, items)]
-        if b"{type}" in template:
-            named = template.replace(b"{type}", b"%b", 1)
+    def frames(self, items: Sequence[msgspec.Raw]) -> list[bytes]:
+        """`frame_of` for each, with the usual items done in bulk."""
+        frames: list[bytes] = []
+        for start in range(0, len(items), _BATCH):
+            frames += self._batch(items[start : start + _BATCH])
+        return frames
+
+    def _batch(self, items: Sequence[msgspec.Raw]) -> list[bytes]:
+        before, _, after = self.frame.encode().partition(b"{data}")
+        if self.indent is not None or self.frame == BINARY_FRAME or b"\n" in b"".join(items):
+            return list(map(self.frame_of, checked_utf8(list(map(bytes, items)))))
+        if b"{type}" in before:
+            ahead, _, behind = before.partition(b"{type}")
             return [
-                named % (item[9 : item.index(b'"', 9)], item)
-                if item.startswith(b'{"type":"') and b"\n" not in item
+                b"".join((ahead, named[1], behind, item, after))
+                if (named := _TYPE_FIRST.match(item))
                 else self.frame_of(item)
-                for item in map(bytes, items)
+                for item in checked_utf8(b"\0".join(items).split(b"\0"))
             ]
-        return [
-            template % item if item.startswith(b'{"') and b"\n" not in item else self.frame_of(item)
-            for item in map(bytes, items)
-        ]
+        # No JSON holds a NUL, so it can mark where one frame ends.
+        frames = checked_utf8((after + b"\0" + before).join([b"", *items, b""]).split(b"\0")[1:-1])
+        for odd in re.finditer(rb"[^{]", bytes(map(itemgetter(len(before)), frames))):
+            frames[odd.start()] = self.frame_of(bytes(items[odd.start()]))
+        return frames
 
     def frame_of(self, item: bytes) -> bytes:
         if item[0] == _STRING_START:
@@ -98,6 +110,13 @@ class Layout:
         return self._joined(item)
 
 
+def checked_utf8(texts: list[bytes]) -> list[bytes]:
+    """msgspec does not check what it leaves raw. Raises `ValueError`."""
+    for text in filterfalse(bytes.isascii, texts):
+        text.decode()
+    return texts
+
+
 def to_items(frames: list[bytes], framing: Framing) -> tuple[Layout, list[bytes]]:
     """Each frame in the most readable form that gives it back exactly."""
     if framing is EVENTSTREAM:
@@ -105,7 +124,7 @@ def to_items(frames: list[bytes], framing: Framing) -> tuple[Layout, list[bytes]
         return layout, [_first_exact(layout, frame, _binary_forms(frame)) for frame in frames]
     cuts = [_cut(frame, framing) for frame in frames]
     found = [cut for cut in cuts if cut]
-    usual = Counter(cut.template for cut in found).most_common(1)
+    usual = Counter(cut.template for cut in found if cut.is_plain).most_common(1)
     spread = sum(b"\n" in cut.data for cut in found) * 2 > len(found)
     layout = Layout(usual[0][0] if usual else "{data}", 2 if spread else None)
     return layout, [
@@ -141,6 +160,11 @@ class _Cut:
     data: bytes
     after: str
     name: str
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its surroundings can serve as a template."""
+        return not re.search(r"[{\0]", self.before + self.after)
 
     @property
     def template(self) -> str:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -38,18 +39,22 @@ def load(path: str | os.PathLike[str]) -> Cassette:
     """Reads a cassette of ours, of vcrpy's or of cassetter's."""
     opened.add(os.path.abspath(path))
     data = read_text_bytes(path)
-    if _is_foreign(data, path):
-        return _load_foreign(data, path)[0]
     try:
-        return _parse(data)
+        cassette = _load_foreign(data, path)[0] if _is_foreign(data, path) else _parse(data)
     except (ValueError, RecursionError) as problem:
         raise CassetteError(f"{path}: {_diagnose(data, problem)}") from None
+    for number, request in enumerate(cassette.requests):
+        try:
+            urlsplit(request.url)
+        except ValueError:
+            raise CassetteError(f"{path}: request {number} has no valid URL. {_REMEDY}") from None
+    return cassette
 
 
 def read_text_bytes(path: str | os.PathLike[str]) -> bytes:
     """A UTF-8 file's bytes, without any byte-order mark."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             if os.fstat(file.fileno()).st_size > limits.FILE_BYTES:
                 raise CassetteError(
                     f"{path}: it is over the limit of {limits.FILE_BYTES >> 20} MiB"
@@ -97,7 +102,6 @@ def _load_foreign(data: bytes, path: str | os.PathLike[str]) -> tuple[Cassette, 
 
 
 def _parse(data: bytes) -> Cassette:
-    _check_utf8(data)
     try:
         return format.parse(data)
     except msgspec.DecodeError:
@@ -106,14 +110,6 @@ def _parse(data: bytes) -> Cassette:
         if not count:
             raise
         return format.parse(mended)
-
-
-def _check_utf8(data: bytes) -> None:
-    """msgspec does not look inside the events. A piece at a time, to spare memory."""
-    if not data.isascii():
-        pieces = (data[at : at + limits.MEBIBYTE] for at in range(0, len(data), limits.MEBIBYTE))
-        for _ in codecs.iterdecode(pieces, "utf-8"):
-            pass
 
 
 def common_damage(data: bytes) -> str | None:

@@ -9,7 +9,14 @@ import msgspec
 from msgspec import Meta, Raw
 
 from streamvcr import jsonio, limits
-from streamvcr.cassettes.events import BINARY_FRAME, Layout, is_storable, to_items, whole_layout
+from streamvcr.cassettes.events import (
+    BINARY_FRAME,
+    Layout,
+    checked_utf8,
+    is_storable,
+    to_items,
+    whole_layout,
+)
 from streamvcr.cassettes.model import Cassette, Interaction, Request
 from streamvcr.framing import WHOLE
 from streamvcr.streams.response import Ending, Response
@@ -78,10 +85,10 @@ def parse(data: bytes) -> Cassette:
     interactions = []
     for number, stored in enumerate(file.interactions):
         sent = stored.request
-        body = bytes(sent.json) or sent.text.encode() or sent.base64
+        body = _checked(sent.json) or sent.text.encode() or sent.base64
         request = Request(sent.method, sent.url, _lower(sent.headers), body)
         try:
-            response = _read_response(stored.response, sent.url)
+            response = _read_response(stored.response, sent.url, len(data) > limits.EVENT_BYTES)
         except ValueError as problem:
             where = f"$.interactions[{number}].response"
             raise msgspec.ValidationError(f"{problem} - in `{where}`") from None
@@ -89,16 +96,16 @@ def parse(data: bytes) -> Cassette:
     return Cassette(interactions, file.unfinished, file.test, file.name)
 
 
-def _read_response(stored: _Response, url: str) -> Response:
-    if stored.frame != BINARY_FRAME and stored.frame.count("{data}") != 1:
+def _read_response(stored: _Response, url: str, may_be_huge: bool) -> Response:
+    if stored.frame != BINARY_FRAME and (stored.frame.count("{data}") != 1 or "\0" in stored.frame):
         raise ValueError("`frame` must have one {data}")
     layout = Layout(stored.frame, stored.indent)
     if stored.events is not None:
         reads = layout.frames(stored.events)
-        if max(map(len, reads), default=0) > limits.EVENT_BYTES:
+        if may_be_huge and max(map(len, reads), default=0) > limits.EVENT_BYTES:
             raise ValueError(f"an event is over the limit of {limits.EVENT_BYTES >> 20} MiB")
     else:
-        body = layout.whole(bytes(stored.json)) if stored.json else stored.text.encode()
+        body = layout.whole(_checked(stored.json)) if stored.json else stored.text.encode()
         reads = [body or stored.base64] if body or stored.base64 else []
     # After an edit the sizes no longer add up, and each event is a read.
     if stored.reads and sum(stored.reads) == sum(map(len, reads)):
@@ -106,6 +113,10 @@ def _read_response(stored: _Response, url: str) -> Response:
         reads = [body[start:end] for start, end in pairwise(accumulate(stored.reads, initial=0))]
     headers = _lower(stored.headers)
     return Response(reads, stored.status, headers, stored.ending, stored.waits_ms, url)
+
+
+def _checked(value: Raw) -> bytes:
+    return checked_utf8([bytes(value)])[0]
 
 
 def _lower(headers: dict[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from streamvcr import jsonio
 from streamvcr.cassettes import multipart, urls
+from streamvcr.cassettes.channels import channels_of
 from streamvcr.cassettes.model import Interaction, Request
 from streamvcr.cassettes.secrets import MARKER, Secrets, Span
 from streamvcr.framing import EVENTSTREAM, Framing
@@ -29,8 +30,6 @@ _RESPONSE_HEADERS = (
     "x-goog-upload-status",
     "x-should-retry",
 )
-_Leaf = tuple[Any, Any]
-"""A container, and the key of a string in it."""
 
 
 class Redactor:
@@ -47,24 +46,25 @@ class Redactor:
     def data(self, data: bytes) -> bytes:
         return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-    def values(self, values: list[Any]) -> set[int]:
-        """Redacts JSON values in place, as the events of one stream. Returns which ones changed.
+    def values(self, values: list[Any]) -> bool:
+        """Redacts JSON values in place, as the events of one stream. Returns whether any changed.
 
         The strings at one path are read as one text, so a secret is found across deltas.
         """
-        changed: set[int] = set()
-        channels = _channels(values)
+        channels, changed = list(channels_of(values)), False
+        everything = "\0".join("".join(channel.texts()) for channel in channels)
         for find in self.secrets.finders:
-            for leaves in channels:
-                old = [container[key] for _, container, key in leaves]
+            for channel in channels if any(find(everything)) else ():
+                old = channel.texts()
                 joined = "".join(old)
-                if not (spans := list(find(joined))):
-                    continue
-                spans += _cut_short(old, {joined[start:end] for start, end in spans})
-                for (number, *leaf), was, now in zip(leaves, old, _blank(old, spans), strict=True):
-                    if was != now:
-                        _store((leaf[0], leaf[1]), now)
-                        changed.add(number)
+                if spans := list(find(joined)):
+                    spans += _cut_short(old, {joined[start:end] for start, end in spans})
+                    for holder, key, was, now in zip(
+                        *channel, old, _blank(old, spans), strict=True
+                    ):
+                        if was != now:
+                            _store(holder, key, now)
+                    changed = True
         return changed
 
     def interaction(self, interaction: Interaction) -> Interaction:
@@ -83,7 +83,7 @@ class Redactor:
         request = multipart.with_fixed_boundary(request)
         headers = self._headers(request.headers, _REQUEST_HEADERS)
         (body,) = self._payloads([request.body])
-        return Request(request.method, self.url(request.url), headers, body)
+        return Request(request.method, self.url(request.url), headers, self.data(body))
 
     def url(self, url: str) -> str:
         return self.text(urls.split_credentials(url)[0])
@@ -93,9 +93,11 @@ class Redactor:
         old, framing = response.frames(), response.framing
         payloads = [(framing.event_in(frame) or ("", b""))[1] for frame in old]
         new = [
-            self._frame(framing, frame if was == now else framing.replace(frame, now))
+            frame if was == now else framing.replace(frame, now)
             for frame, was, now in zip(old, payloads, self._payloads(payloads), strict=True)
         ]
+        if self.data(body := b"\0".join(new)) != body:
+            new = [self._frame(framing, frame) for frame in new]
         return replace(
             response,
             reads=response.reads if new == old else _same_boundaries(response.reads, old, new),
@@ -104,23 +106,19 @@ class Redactor:
         )
 
     def _payloads(self, payloads: list[bytes]) -> list[bytes]:
-        values: list[Any] = [
-            jsonio.loads_or_none(payload) if payload else None for payload in payloads
-        ]
-        # Text that is not JSON joins up across events too.
-        plain = {n for n, value in enumerate(values) if not isinstance(value, dict | list)}
-        for number in plain:
-            values[number] = payloads[number].decode(errors="surrogateescape")
-        redacted = payloads.copy()
-        for number in self.values(values):
-            if number in plain:
-                redacted[number] = values[number].encode(errors="surrogateescape")
-                continue
-            # Where a plain replacement is enough, the provider's own spelling is kept.
-            replaced = self.data(payloads[number])
-            enough = jsonio.loads_or_none(replaced) == values[number]
-            redacted[number] = replaced if enough else jsonio.dumps(values[number])
-        return [self.data(redacted[0])] if len(redacted) == 1 else redacted
+        values = list(map(_value_of, payloads))
+        if self.values(values):
+            payloads = list(map(self._respelled, payloads, values))
+        return payloads
+
+    def _respelled(self, payload: bytes, value: Any) -> bytes:
+        """Where a plain replacement is enough, the provider's own spelling is kept."""
+        if isinstance(value, str):
+            return value.encode(errors="surrogateescape")
+        if _value_of(payload) == value:
+            return payload
+        replaced = self.data(payload)
+        return replaced if _value_of(replaced) == value else jsonio.dumps(value)
 
     def _frame(self, framing: Framing, frame: bytes) -> bytes:
         """Covers what is not a JSON string: keys, comments and frame headers."""
@@ -140,37 +138,13 @@ class Redactor:
         }
 
 
-def _channels(values: list[Any]) -> list[list[tuple[int, Any, Any]]]:
-    """Strings grouped by path: once with their list positions, and once without."""
-    exact: dict[Any, list[tuple[int, Any, Any]]] = defaultdict(list)
-    loose: dict[Any, list[tuple[int, Any, Any]]] = defaultdict(list)
-    for number in range(len(values)):
-        pending: list[tuple[Any, Any, tuple[Any, ...], tuple[int, ...]]] = [
-            (values, number, (), ())
-        ]
-        while pending:
-            container, key, path, positions = pending.pop()
-            value = container[key]
-            if isinstance(value, str):
-                exact[path, positions].append((number, container, key))
-                if positions:
-                    loose[path].append((number, container, key))
-            elif isinstance(value, dict):
-                path += _lane(value)
-                pending += [(value, name, (*path, name), positions) for name in value]
-            elif isinstance(value, list):
-                pending += [(value, n, path, (*positions, n)) for n in reversed(range(len(value)))]
-    return [*exact.values(), *loose.values()]
+def _value_of(payload: bytes) -> Any:
+    """Text that is not JSON joins up across events too."""
+    value = jsonio.loads_or_none(payload) if payload else None
+    return value if isinstance(value, dict | list) else payload.decode(errors="surrogateescape")
 
 
-def _lane(fields: dict[str, Any]) -> tuple[str, ...]:
-    """What tells apart the deltas of choices, blocks and calls that are interleaved."""
-    names = ("index", "output_index", "contentBlockIndex", "id" if "delta" in fields else "")
-    return tuple(str(fields[name]) for name in names if fields.get(name))
-
-
-def _store(leaf: _Leaf, text: str) -> None:
-    container, key = leaf
+def _store(container: Any, key: Any, text: str) -> None:
     container[key] = text
     if key == "token":  # A log probability spells its token twice more.
         container.update({name: [] for name in ("bytes", "top_logprobs") if container.get(name)})

@@ -1,6 +1,7 @@
 """One cassette file in one test: what may be played, whether to go live, and what to write."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -51,11 +52,11 @@ class Tape:
     def opened(self) -> Iterator[None]:
         mode = self.options.record
         try:
-            self.stored = files.load(self.path) if self.path.exists() else None
+            self.stored = files.load(self.path) if os.path.exists(self.path) else None
         except CassetteError:
             if mode != "all":
                 raise
-        self.expired = any(map(self._is_old, self._old))
+        self.expired = bool(self.options.max_age) and any(map(self._is_old, self._old))
         self.replacing = mode == "all" or (mode == "once" and self.expired)
         self.live = (
             self.replacing or mode == "new_episodes" or (mode == "once" and self._open_ended)

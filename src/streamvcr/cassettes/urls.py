@@ -87,8 +87,8 @@ def comparable(url: str) -> tuple[str, str]:
     host = parts.hostname or ""
     if is_loopback(host):
         host = "localhost"
-    elif parts.port not in (None, _DEFAULT_PORTS.get(parts.scheme)):
-        host += f":{parts.port}"
+    else:  # Not `parts.port`, which raises for another tool's stand-in.
+        host = parts.netloc.lower().removesuffix(f":{_DEFAULT_PORTS.get(parts.scheme)}")
     general = f"//{host}{unquote(parts.path) or '/'}"
     for pattern, replacement in _ANY:
         general = pattern.sub(replacement, general)

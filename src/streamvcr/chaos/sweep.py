@@ -3,6 +3,7 @@
 import gc
 import inspect
 import time
+import traceback
 from collections.abc import AsyncIterable, Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from streamvcr.streams.outline import outline
 from streamvcr.streams.script import Fault
 from streamvcr.waiting import adeadline, deadline, sleep
 
+_SDKS = {"anthropic", "botocore", "cohere", "google", "ollama", "openai"}
 _A_DAY = 86400.0
 
 
@@ -93,6 +95,14 @@ async def _adrained(result: Any) -> Any:
     return _drained(result)
 
 
+def _is_failed_check(error: BaseException) -> bool:
+    """An `assert` inside a provider's SDK is only that SDK's way to raise."""
+    if not isinstance(error, AssertionError):
+        return False
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return frame.f_globals.get("__name__", "").partition(".")[0] not in _SDKS
+
+
 @dataclass
 class _Run:
     deck: Deck
@@ -121,7 +131,7 @@ class _Run:
             if isinstance(error, Hang):
                 self.outcome.failure = Hang(str(error))
             elif isinstance(error, KeyboardInterrupt) or not ours:
-                if isinstance(error, AssertionError) or not isinstance(error, Exception):
+                if _is_failed_check(error) or not isinstance(error, Exception):
                     error.add_note(f"The sweep had injected: llm_faults.{self.fault}")
                     raise
                 self.outcome.raised, self.outcome.message = type(error), str(error)

@@ -69,9 +69,10 @@ class Inspection:
                 values.append(jsonio.loads(line) if line.strip() else None)
             except ValueError:
                 raise CassetteError(f"{self._path}: line {number}: it is not JSON.") from None
-        for index in sorted(self._audit.values(values)):
-            self._audit.leaks.append(f"line {index + 1}")
-            lines[index] = jsonio.dumps(values[index]) + lines[index][len(lines[index].rstrip()) :]
+        for index, line in enumerate(lines if self._audit.values(values) else ()):
+            if values[index] != jsonio.loads_or_none(line):
+                self._audit.leaks.append(f"line {index + 1}")
+                lines[index] = jsonio.dumps(values[index]) + line[len(line.rstrip()) :]
         return lines
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal
 
 import msgspec
 
@@ -11,6 +14,8 @@ from streamvcr.dialects.base import (
     Block,
     Decoder,
     Dialect,
+    Index,
+    Plain,
     json_text,
     read_error,
     typed_event,
@@ -37,6 +42,20 @@ _ERROR_TYPES = {
 }
 
 
+class _PlainText(Plain, tag="text_delta"):
+    text: str
+
+
+class _PlainThinking(Plain, tag="thinking_delta"):
+    text: str = msgspec.field(name="thinking")
+
+
+class _PlainEvent(Plain):
+    type: Literal["content_block_delta"]
+    index: Index
+    delta: _PlainText | _PlainThinking
+
+
 @dataclass
 class _OpenBlock:
     kind: BlockKind | None
@@ -47,6 +66,7 @@ class _OpenBlock:
 
 class _Decoder(Decoder):
     provider = "anthropic"
+    plain = "content_block_delta", _PlainEvent
 
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
@@ -76,6 +96,11 @@ class _Decoder(Decoder):
                 self.out.unknown(f"event {kind}")
                 return
         self.other_fields(event, _EVENT_FIELDS, {"context_management"})
+
+    def plain_run(self, events: list[_PlainEvent]) -> None:
+        for (index, shape), run in groupby(events, attrgetter("index", "delta.__class__")):
+            texts = [event.delta.text for event in run]
+            self.out.texts("text" if shape is _PlainText else "reasoning", index, texts)
 
     def whole(self, body: Json) -> None:
         if body.get("type") == "message":

@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
+
+import msgspec
 
 from streamvcr import chunks, jsonio, parts
 from streamvcr.dialects.sink import BlockKind, Sink, camel_case, expect
@@ -73,11 +75,23 @@ class Answer:
         return "".join(block.text for block in self.of_kind(kind))
 
 
+Index = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Plain(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
+    """The exact shape of an event that adds some text and says nothing else.
+
+    Nearly all events are such, and msgspec can tell them far sooner than a walk of a dict can.
+    """
+
+
 class Decoder(ABC):
     """Reads one response. If it trips over an event of the wrong shape, that is a `DecodeError`."""
 
     provider: ClassVar[str] = "streamvcr"
     """The key under which `cite` and `custom` file their metadata."""
+    plain: ClassVar[tuple[str, type[Plain]] | None] = None
+    """The name and shape of the events that `plain_run` takes. It is only a shortcut."""
 
     def __init__(self, out: Sink, choice: int) -> None:
         self.out = out
@@ -87,6 +101,10 @@ class Decoder(ABC):
     @abstractmethod
     def event(self, name: str, event: Json) -> None:
         """Tells `self.out` what one event says. `name` comes from the frame, and may be ""."""
+
+    def plain_run(self, events: list[Any]) -> None:
+        """Says just what `event` would say of each of these."""
+        raise NotImplementedError
 
     def whole(self, body: Json) -> None:
         """The same for a response that is not a stream."""

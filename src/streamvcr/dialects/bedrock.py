@@ -1,6 +1,8 @@
 """Amazon Bedrock's Converse and ConverseStream."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from streamvcr import chunks, jsonio, parts
 from streamvcr.dialects.base import (
@@ -8,6 +10,8 @@ from streamvcr.dialects.base import (
     Block,
     Decoder,
     Dialect,
+    Index,
+    Plain,
     json_text,
     read_error,
     token_total,
@@ -48,8 +52,19 @@ _HTTP_EXCEPTIONS = {
 }
 
 
+class _PlainDelta(Plain):
+    text: str
+
+
+class _PlainEvent(Plain, rename={"index": "contentBlockIndex"}):
+    index: Index
+    delta: _PlainDelta
+    p: str = ""
+
+
 class _Decoder(Decoder):
     provider = "bedrock"
+    plain = "contentBlockDelta", _PlainEvent
 
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
@@ -78,6 +93,10 @@ class _Decoder(Decoder):
                 self.out.unknown(f"event {name}")
                 return
         self.other_fields(event, _EVENT_FIELDS, _EXTRAS)
+
+    def plain_run(self, events: list[_PlainEvent]) -> None:
+        for index, run in groupby(events, attrgetter("index")):
+            self.out.texts("text", index, [event.delta.text for event in run])
 
     def whole(self, body: Json) -> None:
         if "output" not in body:

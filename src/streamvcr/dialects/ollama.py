@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal
 from urllib.parse import urlsplit
+
+from msgspec import Raw
 
 from streamvcr import chunks, jsonio, parts
 from streamvcr.dialects.base import (
@@ -10,6 +15,7 @@ from streamvcr.dialects.base import (
     Block,
     Decoder,
     Dialect,
+    Plain,
     input_total,
     json_text,
     read_error,
@@ -26,7 +32,22 @@ _EVENT_FIELDS |= {"response", "thinking", "tool_calls", "image", *_USAGE_FIELDS}
 _EXTRAS = {"context", "remote_model", "remote_host", "completed", "total"}
 
 
+class _PlainMessage(Plain):
+    role: Raw
+    content: str
+    thinking: str = ""
+
+
+class _PlainEvent(Plain):
+    model: str
+    created_at: str
+    message: _PlainMessage
+    done: Literal[False]
+
+
 class _Decoder(Decoder):
+    plain = "", _PlainEvent
+
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
         self.calls = 0
@@ -52,6 +73,13 @@ class _Decoder(Decoder):
                 self.out.usage(chunks.Usage(prompt, output_tokens=output), raw)
             self.out.stop(event.get("done_reason") or None)
             self.out.terminate()
+
+    def plain_run(self, events: list[_PlainEvent]) -> None:
+        for model, run in groupby(events, attrgetter("model")):
+            first, *others = run
+            self.out.start(None, model, first.created_at)
+            said = [event.message for event in (first, *others)]
+            self.out.interleaved(0, [m.thinking for m in said], [m.content for m in said])
 
     def content(self, fields: Json, text: str | None) -> None:
         self.out.reasoning(0, fields.get("thinking"))

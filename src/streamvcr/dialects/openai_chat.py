@@ -2,13 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, Literal
+
+from msgspec import Raw
 
 from streamvcr import chunks, jsonio, parts
 from streamvcr.dialects.base import (
     Answer,
     Decoder,
     Dialect,
+    Plain,
     inclusive_usage,
     input_total,
     json_text,
@@ -31,6 +36,39 @@ _EVENT_EXTRAS |= {"provider", "x_groq", "timings", "time_info", "cost", "copilot
 _PROVIDER_TOOLS = 1000  # Their indexes start here, clear of the client's calls.
 
 
+class _PlainDelta(Plain):
+    role: str | None = None
+    content: str | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    refusal: None = None
+    tool_calls: None = None
+
+
+class _PlainChoice(Plain):
+    delta: _PlainDelta
+    index: Literal[0] = 0
+    logprobs: None = None
+    finish_reason: None = None
+    native_finish_reason: None = None
+
+
+class _PlainEvent(Plain):
+    choices: tuple[_PlainChoice]
+    object: Literal["chat.completion.chunk"] | None = None
+    id: str | None = None
+    created: float | None = None
+    model: str | None = None
+    system_fingerprint: str | None = None
+    service_tier: str | None = None
+    provider: str | None = None
+    usage: None = None
+    obfuscation: Raw = Raw()
+
+
+_HEAD = "id", "created", "model", "system_fingerprint", "service_tier", "provider"
+
+
 @dataclass
 class _Call:
     number: int
@@ -40,6 +78,7 @@ class _Call:
 
 class _Decoder(Decoder):
     provider = "openai"
+    plain = "", _PlainEvent
 
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
@@ -69,6 +108,14 @@ class _Decoder(Decoder):
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
             self.out.usage(_read_usage(usage), usage)
         self.other_fields(event, _EVENT_FIELDS, _EVENT_EXTRAS)
+
+    def plain_run(self, events: list[_PlainEvent]) -> None:
+        for head, run in groupby(events, attrgetter(*_HEAD)):
+            self.event("", {**dict(zip(_HEAD, head, strict=True)), "choices": [{}]})
+            deltas = [event.choices[0].delta for event in run] if self.choice == 0 else []
+            thoughts = [delta.reasoning_content or delta.reasoning or "" for delta in deltas]
+            texts = [delta.content or "" for delta in deltas]
+            self.out.interleaved(0, thoughts, texts)
 
     def whole(self, body: Json) -> None:
         choices = [{**choice, "delta": choice.get("message")} for choice in body.get("choices", ())]

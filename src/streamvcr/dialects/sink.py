@@ -57,6 +57,24 @@ class Sink(ABC):
         if text := self._whole_characters("text", index, text):
             self._deltas("text", index, [text])
 
+    def texts(self, kind: Literal["text", "reasoning"], index: int, texts: list[str]) -> None:
+        """Many deltas at once. They come from a `Plain` event, so their characters are whole."""
+        if self._high_surrogates:
+            for text in texts:
+                (self.text if kind == "text" else self.reasoning)(index, text)
+        elif texts := list(filter(None, texts)):
+            self._deltas(kind, index, texts)
+
+    def interleaved(self, index: int, thoughts: list[str], texts: list[str]) -> None:
+        """The same for events that have a field for each. Reasoning comes first in each."""
+        if any(thoughts) and any(texts):
+            for thought, text in zip(thoughts, texts, strict=True):
+                self.texts("reasoning", index, [thought])
+                self.texts("text", index, [text])
+        else:
+            self.texts("reasoning", index, thoughts)
+            self.texts("text", index, texts)
+
     def reasoning(self, index: int, text: str | None, details: Sequence[Any] = ()) -> None:
         """`details` are signatures, encrypted reasoning and the like."""
         text = self._whole_characters("reasoning", index, text)

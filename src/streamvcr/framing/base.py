@@ -22,6 +22,10 @@ class Framing(ABC):
     def build(self, name: str, data: bytes) -> bytes:
         """One frame."""
 
+    def payloads(self, frames: list[bytes], name: str) -> list[bytes]:
+        """A shortcut for `parse`. A frame that is not plainly an event of `name` gives no JSON."""
+        return [b""] * len(frames)
+
     def body(self, events: Iterable[Event], *, finished: bool = True) -> list[bytes]:
         """The frames of a body that holds `events`."""
         return [self.build(name, data) for name, data in events]

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from functools import lru_cache
 
 from streamvcr import jsonio
 from streamvcr.framing.base import Event, Framing
@@ -49,9 +50,19 @@ class EventStream(Framing):
             message = jsonio.loads(data)["message"]
             headers = {":error-code": name, ":error-message": message, ":message-type": kind}
             return self.pack(headers, b"")
-        kind = kind or "event"
-        headers = {f":{kind}-type": name, ":content-type": "application/json"}
-        return self.pack({**headers, ":message-type": kind}, data)
+        return _message(_usual_headers(kind or "event", name), data)
+
+    def payloads(self, frames: list[bytes], name: str) -> list[bytes]:
+        headers = _usual_headers("event", name)
+        size, start = len(headers).to_bytes(4), _PRELUDE.size + len(headers)
+        return [
+            frame[start:-4]
+            if frame.startswith(headers, _PRELUDE.size)
+            and frame.startswith(size, 4)
+            and zlib.crc32(frame[:-4]).to_bytes(4) == frame[-4:]
+            else b""
+            for frame in frames
+        ]
 
     def replace(self, frame: bytes, data: bytes) -> bytes:
         headers, payload = self.unpack(frame)
@@ -79,13 +90,32 @@ class EventStream(Framing):
         return headers, frame[end:-4]
 
     def pack(self, headers: dict[str, str], payload: bytes) -> bytes:
-        block = b""
-        for name, value in headers.items():
-            key, text = name.encode(), value.encode()
-            block += len(key).to_bytes(1) + key + bytes([_STRING]) + len(text).to_bytes(2) + text
-        lengths = struct.pack(">II", _OVERHEAD + len(block) + len(payload), len(block))
-        message = lengths + _checksum(lengths) + block + payload
-        return message + _checksum(message)
+        return _message(_header_block(headers), payload)
+
+
+def _header_block(headers: dict[str, str]) -> bytes:
+    block = b""
+    for name, value in headers.items():
+        key, text = name.encode(), value.encode()
+        block += len(key).to_bytes(1) + key + bytes([_STRING]) + len(text).to_bytes(2) + text
+    return block
+
+
+@lru_cache
+def _usual_headers(kind: str, name: str) -> bytes:
+    headers = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+    return _header_block(headers)
+
+
+def _message(headers: bytes, payload: bytes) -> bytes:
+    message = _prelude(len(headers), len(payload)) + headers + payload
+    return message + zlib.crc32(message).to_bytes(4)
+
+
+@lru_cache(maxsize=1024)
+def _prelude(headers: int, payload: int) -> bytes:
+    lengths = struct.pack(">II", _OVERHEAD + headers + payload, headers)
+    return lengths + _checksum(lengths)
 
 
 def _checksum(data: bytes) -> bytes:

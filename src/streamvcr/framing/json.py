@@ -20,6 +20,9 @@ class JsonLines(Framing):
         data = frame.removeprefix(BOM).strip()
         return ("", data) if data else None
 
+    def payloads(self, frames: list[bytes], name: str) -> list[bytes]:
+        return frames
+
     def build(self, name: str, data: bytes) -> bytes:
         return data + b"\n"
 

@@ -4,6 +4,7 @@ import re
 
 from streamvcr.framing.base import Event, Framing
 
+_CR = ord("\r")
 BOM = b"\xef\xbb\xbf"
 
 # Written so that the search can skip to a line end. Atomic, so that one CRLF is never two ends.
@@ -42,6 +43,13 @@ class ServerSentEvents(Framing):
                 stray.append(line)  # Gemini's unframed errors, or a proxy's page.
         payload = b"\n".join(stray or data)
         return (name, payload) if payload.strip() else None
+
+    def payloads(self, frames: list[bytes], name: str) -> list[bytes]:
+        if frames and _CR in frames[0]:
+            frames = [b"\n".join(frame.splitlines()) + b"\n" for frame in frames]
+        prefix = self.build(name, b"")[:-2]
+        cuts = [frame.removeprefix(prefix).partition(b"\n") for frame in frames]
+        return [data if rest == b"\n" and _CR not in data else b"" for data, _, rest in cuts]
 
     def build(self, name: str, data: bytes) -> bytes:
         label = f"event: {name}\n".encode() if name else b""

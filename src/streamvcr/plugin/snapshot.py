@@ -27,6 +27,7 @@ class PartsExtension(SingleFileSnapshotExtension):
     trial: ClassVar[Trial]
     """The running test's. syrupy writes through the class, so no instance can hold it."""
     _stored: bytes | None = None
+    _stored_text: str | None = None
     _location = ""
 
     @classmethod
@@ -55,7 +56,8 @@ class PartsExtension(SingleFileSnapshotExtension):
         if data is None and path.exists():
             data = files.read_text_bytes(path)
         self._stored, self._location = data, snapshot_location
-        return None if data is None else data.decode(errors="replace")
+        self._stored_text = None if data is None else data.decode(errors="replace")
+        return self._stored_text
 
     @classmethod
     def write_snapshot_collection(
@@ -76,8 +78,7 @@ class PartsExtension(SingleFileSnapshotExtension):
         edit = (
             partial(_edited, exclude=exclude, include=include, matcher=matcher) if edits else None
         )
-        stored = self._stored and self._stored.decode(errors="replace")
-        return text.render(data, self.view, self.trial.redactor, edit, stored or None)
+        return text.render(data, self.view, self.trial.redactor, edit, self._stored_text)
 
     def matches(self, *, serialized_data: Any, snapshot_data: Any) -> bool:
         try:

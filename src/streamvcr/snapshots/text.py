@@ -39,14 +39,14 @@ def render(
         runs.append(items if native else plain_list(items))
         if whole and items and (native or are_parts(runs[-1])):
             _require_contract(runs[-1])
-    if view == "parts" and not edit and stored == _lines([item for run in runs for item in run]):
+    if stored and view == "parts" and not edit and stored == "".join(map(_encoded, runs)):
         return stored
-    values = []
+    values, clean = [], redactor()
     for run in runs:
         copied = jsonio.loads(jsonio.dumps(run))
-        redactor().values(copied)
+        clean.values(copied)
         values += VIEWS[view](_without_remnants(copied))
-    return redactor().text(_lines([*map(edit, values)] if edit else values))
+    return clean.text(_lines([*map(edit, values)] if edit else values))
 
 
 def redacted(text: str, redactor: Redactor) -> str:
@@ -61,11 +61,14 @@ def _require_contract(stream: list[Any]) -> None:
 
 
 def _lines(values: list[Any]) -> str:
+    return _escaped(_encoded(values))
+
+
+def _encoded(values: list[Any]) -> str:
     try:
-        text = _encode_lines(values).decode()
+        return _encode_lines(values).decode()
     except UnicodeEncodeError:
-        text = "".join(jsonio.dumps(value).decode() + "\n" for value in values)
-    return text if text.isascii() else _escaped(text)
+        return "".join(jsonio.dumps(value).decode() + "\n" for value in values)
 
 
 def _escaped(text: str) -> str:
@@ -108,6 +111,12 @@ def same(old: str, new: str) -> bool:
     return before == after and not any(jsonpath.differences(before, after))
 
 
+def _said(values: list[Any]) -> str:
+    """A quick way to see that more than boundaries moved."""
+    deltas = (value.get("delta") for value in values if type(value) is dict)
+    return "".join([delta for delta in deltas if type(delta) is str])
+
+
 def explain(old: str, new: str) -> list[str]:
     """The first item that differs, and its fields."""
     before, after = parse(old), parse(new)
@@ -127,6 +136,6 @@ def explain(old: str, new: str) -> list[str]:
         stored, received = jsonpath.show_pair(left, right, width=100)
         lines += [f"  {path}", f"    snapshot: {stored}", f"    received: {received}"]
     lines.append(f"{len(differing)} differ; the snapshot has {len(before)}, received {len(after)}.")
-    if joined(before) == joined(after) and before != after:
+    if _said(before) == _said(after) and before != after and joined(before) == joined(after):
         lines.insert(0, 'Only the delta boundaries moved. view="merged" ignores them.')
     return [_escaped(line) for line in lines]

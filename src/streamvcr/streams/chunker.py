@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import repeat
 from typing import Any, Literal
 
 from streamvcr import chunks, parts
@@ -22,7 +23,7 @@ class Chunker(Sink):
 
     def _deltas(self, kind: Literal["text", "reasoning"], index: int, texts: list[str]) -> None:
         variant = chunks.TextDelta if kind == "text" else chunks.ReasoningDelta
-        self.chunks += [variant(index, text) for text in texts]
+        self.chunks += map(variant, repeat(index), texts)
 
     def _details(self, index: int, details: Sequence[Any], text: str) -> None:
         self.chunks.append(chunks.ReasoningDetailsDelta(index, details, text))

@@ -33,10 +33,11 @@ def are_parts(values: list[Any]) -> bool:
     """A package's own events may share a name like `text-delta` without being parts."""
     if not values or not is_part(values[0]):
         return False
-    if all(isinstance(value, parts.StreamPart) for value in values):
+    types = set(map(type, values))
+    if all(issubclass(each, parts.StreamPart) for each in types):
         return True
-    if isinstance(values[0], Mapping) and values[0]["type"] == "stream-start":
-        return all(isinstance(value, Mapping) and "type" in value for value in values)
+    if all(issubclass(each, Mapping) for each in types) and values[0]["type"] == "stream-start":
+        return True
     try:
         return all(is_part(value) and parts.from_json(value) for value in values)
     except (UsageError, TypeError):
@@ -49,6 +50,7 @@ def check_contract(stream: Iterable[parts.StreamPart | Mapping[str, Any]]) -> li
     opened: dict[tuple[str, Any], None] = {}
     used: set[tuple[bool, Any]] = set()
     terminal, position = None, -1
+    fine_kind = fine_id = None  # Of a delta that passed, so that its run needs no more thought.
 
     def report(message: str) -> None:
         violations.append(Violation(max(position, 0), message))
@@ -63,6 +65,9 @@ def check_contract(stream: Iterable[parts.StreamPart | Mapping[str, Any]]) -> li
             id = getattr(part, "id", None)
         else:
             kind, id = _kind_and_id(part)
+        if kind == fine_kind and id == fine_id:
+            continue
+        fine_kind = None
         if (kind == "stream-start") != (position == 0):
             report(
                 f"{kind} comes before stream-start" if position == 0 else "a second stream-start"
@@ -79,6 +84,8 @@ def check_contract(stream: Iterable[parts.StreamPart | Mapping[str, Any]]) -> li
             report(f"{kind} for {id!r}, which is not open")
         elif step == "end":
             del opened[block, id]
+        elif step:
+            fine_kind, fine_id = kind, id
         elif kind in ("finish", "error"):
             terminal = kind
             report_open(kind)
@@ -89,7 +96,7 @@ def check_contract(stream: Iterable[parts.StreamPart | Mapping[str, Any]]) -> li
 
 
 def _kind_and_id(part: object) -> tuple[str, Any]:
-    if isinstance(part, Mapping):
+    if type(part) is dict or isinstance(part, Mapping):
         return str(part.get("type")), part.get("id")
     if isinstance(part, parts.StreamPart):
         return part.kind_name(), getattr(part, "id", None)

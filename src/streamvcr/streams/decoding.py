@@ -1,6 +1,10 @@
 """Runs a response's frames through its dialect's decoder, into a sink."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+import msgspec
 
 from streamvcr import dialects, jsonio, limits, parts
 from streamvcr.dialects import Decoder, Dialect, Sink, read_error
@@ -38,12 +42,20 @@ def decode(
         return
     reader = _Reader(response, dialect_of(response).decoder(out, choice), raw)
     for batch in response.framing.batches(response.reads):
+        if reader.decoder.plain and not (raw or after_frame):
+            reader.read_with_shortcut(batch, *reader.decoder.plain)
+            continue
         for frame in batch:
             reader.read(frame)
             if after_frame:
                 after_frame()
     if not (out.stopped or out.failed):
         out.fail(parts.StreamError(_why_incomplete(response, reader.events)))
+
+
+@cache
+def _decoder_for(shape: type) -> Callable[[bytes], object]:
+    return msgspec.json.Decoder(shape).decode
 
 
 class _Reader:
@@ -54,6 +66,23 @@ class _Reader:
         self.out = decoder.out
         self.raw = raw
         self.events = 0
+
+    def read_with_shortcut(self, frames: list[bytes], name: str, shape: type) -> None:
+        decode_plain = _decoder_for(shape)
+        payloads, done = iter(self.framing.payloads(frames, name)), 0
+        while done < len(frames):
+            run: list[object] = []
+            with suppress(ValueError, RecursionError):
+                run += map(decode_plain, payloads)  # Keeps what came before the odd one out.
+            if run:
+                try:
+                    self.decoder.plain_run(run)
+                except _WRONG_SHAPE as problem:
+                    self.undecodable(problem, frames[done])
+            self.events += len(run)
+            done += len(run) + 1
+            if done <= len(frames):
+                self.read(frames[done - 1])
 
     def read(self, frame: bytes) -> None:
         data = frame

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import repeat
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -94,7 +95,7 @@ class Normalizer(Sink):
     def _deltas(self, kind: Literal["text", "reasoning"], index: int, texts: list[str]) -> None:
         id = (self._blocks[kind].get(index) or self._open(kind, index)).id
         variant = parts.TextDelta if kind == "text" else parts.ReasoningDelta
-        self.parts += [variant(id, text) for text in texts]
+        self.parts += map(variant, repeat(id), texts)
 
     def _details(self, index: int, details: Sequence[Any], text: str) -> None:
         if text:

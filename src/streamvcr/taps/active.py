@@ -1,7 +1,7 @@
 """Which deck takes a request."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from streamvcr.cassettes import credentials
@@ -36,18 +36,18 @@ def untapped() -> Iterator[None]:
 
 @contextmanager
 def playing(tape: Tape) -> Iterator[Deck]:
-    with ExitStack() as stack:
-        stack.enter_context(tape.opened())
-        deck = Deck(tape)
-        if deck.goes_live:
-            stack.enter_context(credentials.withheld())  # An outer cassette may be replaying.
-        else:
-            stack.enter_context(credentials.placeholders(tape.options.credentials))
-        stack.enter_context(patching.applied())
-        stack.callback(deck.close_responses)
-        # Not ContextVar.reset, which fails if a fixture ends in another context than it began in.
-        stack.callback(_own_deck.set, _own_deck.get())
-        _own_deck.set(deck)
-        _decks.append(deck)
-        stack.callback(_decks.remove, deck)
-        yield deck
+    with tape.opened():
+        deck, outer = Deck(tape), _own_deck.get()
+        # While recording, an outer cassette that replays may have set placeholders.
+        names = tape.options.credentials
+        keys = credentials.withheld() if deck.goes_live else credentials.placeholders(names)
+        with keys, patching.applied():
+            _own_deck.set(deck)
+            _decks.append(deck)
+            try:
+                yield deck
+            finally:
+                _decks.remove(deck)
+                # Not reset, which fails if a fixture ends in another context than it began in.
+                _own_deck.set(outer)
+                deck.close_responses()

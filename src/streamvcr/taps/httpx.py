@@ -21,7 +21,8 @@ _NO_RESPONSE = "Server disconnected without sending a response."
 class _Client(Client):
     def __init__(self, httpx: ModuleType, request: Any, is_async: bool = False) -> None:
         self.httpx, self._is_async = httpx, is_async
-        headers = lower_headers(request.headers.multi_items())
+        raw = request.headers.raw
+        headers = lower_headers([(name.decode("latin-1"), v.decode("latin-1")) for name, v in raw])
         self.request = Request(request.method, str(request.url), headers, request.content)
         self.read_timeout = request.extensions.get("timeout", {}).get("read")
 

@@ -22,6 +22,7 @@ class _Patcher:
     def __init__(self) -> None:
         self._users = 0
         self._undo: list[Patch] = []
+        self._prepared: dict[ModuleType, tuple[list[Patch], list[Patch] | None]] = {}
         self._patched: set[str] = set()
         self._lock = threading.RLock()
         self._finding: set[str] = set()
@@ -58,14 +59,18 @@ class _Patcher:
         return spec
 
     def _patch(self, name: str, library: ModuleType) -> None:
-        tap = import_module(f"streamvcr.taps.{TAPS[name]}")
+        patches, originals = self._prepared.get(library, ([], None))
+        # A replacement calls what it replaced, so it serves again only while that is in place.
+        if name not in self._patched and originals != _in_place(patches):
+            patches = list(import_module(f"streamvcr.taps.{TAPS[name]}").patches(library))
+            originals = _in_place(patches)
         with self._lock:
-            if not self._users or name in self._patched:
-                return
-            self._patched.add(name)
-            for owner, attribute, replacement in tap.patches(library):
-                self._undo.append((owner, attribute, vars(owner).get(attribute)))
-                setattr(owner, attribute, replacement)
+            if self._users and name not in self._patched and originals is not None:
+                self._patched.add(name)
+                self._prepared[library] = patches, originals
+                self._undo += originals
+                for owner, attribute, replacement in patches:
+                    setattr(owner, attribute, replacement)
 
     def _restore(self) -> None:
         sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
@@ -76,6 +81,10 @@ class _Patcher:
                 delattr(owner, attribute)
             else:
                 setattr(owner, attribute, original)
+
+
+def _in_place(patches: list[Patch]) -> list[Patch]:
+    return [(owner, attribute, owner.__dict__.get(attribute)) for owner, attribute, _ in patches]
 
 
 class _PatchingLoader:

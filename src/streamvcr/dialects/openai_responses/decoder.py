@@ -3,9 +3,14 @@
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Literal
+
+from msgspec import Raw
 
 from streamvcr import chunks
-from streamvcr.dialects.base import Decoder, inclusive_usage, read_error, without
+from streamvcr.dialects.base import Decoder, Index, Plain, inclusive_usage, read_error, without
 from streamvcr.dialects.openai_responses.tools import INPUT_FIELDS, Tools
 from streamvcr.dialects.sink import BlockKind, Sink, expect, join_surrogates
 from streamvcr.jsonio import Json
@@ -38,6 +43,17 @@ _EVENT_FIELDS |= {"text", "refusal", "name", "arguments", "obfuscation"}
 _ABOUT_THE_ANSWER = "service_tier", "moderation", "content_filters", "prompt_cache_diagnostics"
 
 
+class _PlainEvent(Plain):
+    type: Literal["response.output_text.delta"]
+    output_index: Index
+    delta: str
+    content_index: int = 0
+    sequence_number: Raw = Raw()
+    item_id: Raw = Raw()
+    logprobs: tuple[()] | None = None
+    obfuscation: Raw = Raw()
+
+
 @dataclass
 class _Item:
     index: int
@@ -53,6 +69,7 @@ class _Item:
 
 class ResponsesDecoder(Decoder):
     provider = "openai"
+    plain = "response.output_text.delta", _PlainEvent
 
     def __init__(self, out: Sink, choice: int) -> None:
         super().__init__(out, choice)
@@ -91,6 +108,16 @@ class ResponsesDecoder(Decoder):
                     self.out.unknown(f"event {kind}")
                 return
         self.other_fields(event, _EVENT_FIELDS)
+
+    def plain_run(self, events: list[_PlainEvent]) -> None:
+        for (index, position), run in groupby(events, attrgetter("output_index", "content_index")):
+            item, key = self.item(index, {"type": "message"}), ("output_text", position)
+            texts = [event.delta for event in run if event.delta]
+            for text in texts[:1] if item.kind == "text" else texts:  # The first opens the block.
+                self.write(item, key, text)
+            if item.kind == "text" and texts:
+                item.texts[key] += texts[1:]
+                self.out.texts("text", index, texts[1:])
 
     def whole(self, body: Json) -> None:
         if "output" in body:
