@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+from pathlib import Path
 
 import pytest
 from faker import Faker
@@ -187,3 +188,18 @@ def test_a_write_that_fails_leaves_every_file_as_it_was(tmp_path):
     with pytest.raises(FileExistsError):
         files.write_together({first: b"new", blocker / "second": b"new"})
     assert (first.read_text(), len(list(tmp_path.iterdir()))) == ("old", 2)
+
+
+def test_every_construct_of_version_1_still_opens():
+    cassette = streamvcr.load(Path(__file__).with_name("version-1.json"))
+    text, whole, binary, refused = (stream.response for stream in cassette.responses)
+
+    assert [request.body for request in cassette.requests] == [b'{"a": 1}', b"t", b"\xff", b""]
+    assert text.reads == [b"even", b't: a\ndata: {"type":"a" }\n\ndata: {"b":1}\xff\r\n\r\n: c\n\n']
+    assert (text.ending, text.waits_ms, cassette.unfinished) == ("dropped", [5, 6, 7], True)
+    assert whole.body == b'{\n  "a": [\n    1\n  ]\n}\n'
+    assert list(binary.events()) == [
+        ("messageStart", b'{"role":"assistant"}'),
+        ("error:E", b'{"message":"m"}'),
+    ]
+    assert (refused.status, refused.ending) == (0, "refused")

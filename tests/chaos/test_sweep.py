@@ -102,7 +102,10 @@ def test_the_report_is_a_grid_and_a_line_for_each_kind(sweep):
             positions="all",
         )
     lines = [" ".join(line.split()) for line in str(failure.value).splitlines()]
-    assert lines[2:4] == ["request 0: /v1/chat/completions (openai-chat, 6 events)", "at 0-3 4-5"]
+    assert lines[2:4] == [
+        "request 0: /v1/chat/completions, openai-chat, 6 events, 6 positions tried",
+        "at 0-3 4-5",
+    ]
     assert {"truncate S .", "stream_error W W", "http_error(status=429) ."} <= set(lines)
     assert "S swallowed (8): no error, but the result is 'a', not 'abc'" in lines
     assert "llm_faults.truncate(at=2)" in lines

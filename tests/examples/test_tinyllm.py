@@ -74,15 +74,15 @@ def test_no_failure_goes_unnoticed(api, llm_chaos):
     llm_chaos.sweep(lambda: tinyllm.stream_chat(QUESTION, api=api), raises=tinyllm.Error)
 
 
+def careless():
+    client = openai.OpenAI(base_url=f"{tinyllm.host()}/v1", api_key="unused", max_retries=0)
+    request = tinyllm.chat_request([{"role": "user", "content": QUESTION}])
+    events = client.chat.completions.create(**request)
+    return "".join(choice.delta.content or "" for event in events for choice in event.choices)
+
+
 @pytest.mark.llm_cassette("openai-chat")
 def test_the_sweep_catches_a_careless_consumer(llm_chaos):
-    def careless():
-        client = openai.OpenAI(base_url=f"{tinyllm.host()}/v1", api_key="unused", max_retries=0)
-        events = client.chat.completions.create(
-            **tinyllm.chat_request([{"role": "user", "content": QUESTION}])
-        )
-        return "".join(c.delta.content or "" for event in events for c in event.choices)
-
     with pytest.raises(SweepFailure) as failure:
         llm_chaos.sweep(careless)
 

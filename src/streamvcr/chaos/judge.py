@@ -14,7 +14,7 @@ from streamvcr.streams.message import Message
 
 _ERRORS = (parts.Error, chunks.DecodeError, chunks.StreamError, Exception)
 _short = reprlib.Repr()
-_short.maxstring = _short.maxother = 80
+_short.maxstring = _short.maxother = 60
 
 
 @dataclass
@@ -104,7 +104,7 @@ class Judge:
             pairs = enumerate(zip(got, expected, strict=False))
             at = next((n for n, (a, b) in pairs if a != b), min(len(got), len(expected)))
             start = at if isinstance(got, list) else max(at - 25, 0)
-            span = slice(start, start + (1 if isinstance(got, list) else 60))
+            span = slice(start, start + (1 if isinstance(got, list) else 200))
             got, expected, where = got[span], expected[span], f" from [{start}]" if start else ""
         return f"the result{where} is {_short.repr(got)}, not {_short.repr(expected)}"
 

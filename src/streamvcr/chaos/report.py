@@ -69,7 +69,8 @@ class Report:
         lines = [f"The sweep made {len(self.findings)} finding(s) in {runs} faulted runs."]
         for number, title in enumerate(self.requests):
             cases = [case for case in self.cases if case.fault.request == number]
-            lines += ["", f"request {number}: {title}", *_grid(cases)]
+            tried = {case.fault.arguments.get("at") for case in cases} - {None}
+            lines += ["", f"request {number}: {title}, {len(tried)} positions tried", *_grid(cases)]
         if any(not case.fired for case in self.cases):
             lines.append("  (- is a position that was not reached, or not waited for again)")
         for kind, mark in MARKS.items():

@@ -187,8 +187,8 @@ class _Sweep:
     def _runs_on(self, number: int, source: Interaction) -> Iterator[_Run]:
         response, events = source.response, outline(source.response)
         dialect = response.dialect.name if response.dialect else "unknown dialect"
-        path = urls.comparable(source.request.url)[1]
-        self.report.requests.append(f"{path} ({dialect}, {len(events)} events)")
+        path = self.deck.cleaner.redactor.text(urls.comparable(source.request.url)[1])
+        self.report.requests.append(f"{path}, {dialect}, {len(events)} events")
         waited_for: set[str] = set()
         choice, positions = self.settings.get("faults"), self.settings.get("positions", "sampled")
         for fault in plan.faults_for(response, number, choice, positions):
