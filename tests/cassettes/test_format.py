@@ -173,6 +173,16 @@ def test_damage_names_the_file_the_place_and_the_cause(save, damage, message):
         streamvcr.load(path)
 
 
+@pytest.mark.parametrize("item", [[{"x" * 300: ""}, ""], {"error:E": {}}, {"error:E": 1}, {}])
+def test_a_binary_frame_that_cannot_be_built_is_named(save, item):
+    path = save(synthetic("bedrock-converse").response)
+    path.write_bytes(
+        path.read_bytes().replace(b'"events": [', b'"events": [%b,' % json.dumps(item).encode())
+    )
+    with pytest.raises(CassetteError, match=r"interactions\[0\].response"):
+        streamvcr.load(path)
+
+
 @pytest.mark.parametrize("limit", ["FILE_BYTES", "EVENT_BYTES"])
 def test_input_over_a_limit_is_refused(save, monkeypatch, limit):
     path = save(synthetic("openai-chat").response)

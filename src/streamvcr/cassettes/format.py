@@ -89,9 +89,11 @@ def parse(data: bytes) -> Cassette:
         request = Request(sent.method, sent.url, _lower(sent.headers), body)
         try:
             response = _read_response(stored.response, sent.url, len(data) > limits.EVENT_BYTES)
-        except ValueError as problem:
+        except (ValueError, TypeError, KeyError, OverflowError) as problem:
             where = f"$.interactions[{number}].response"
-            raise msgspec.ValidationError(f"{problem} - in `{where}`") from None
+            raise msgspec.ValidationError(
+                f"cannot rebuild the body ({problem}) - in `{where}`"
+            ) from None
         interactions.append(Interaction(request, response, stored.recorded_at, stored.in_teardown))
     return Cassette(interactions, file.unfinished, file.test, file.name)
 

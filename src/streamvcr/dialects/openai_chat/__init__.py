@@ -4,22 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-
-from streamvcr import chunks, jsonio, parts as parts
+from streamvcr import chunks, jsonio
+from streamvcr import parts as parts
 from streamvcr.dialects.base import (
     Answer,
-    Decoder as Decoder,
     Dialect,
-    Plain as Plain,
-    inclusive_usage as inclusive_usage,
     input_total,
-    json_text as json_text,
-    read_error as read_error,
     token_total,
-    without as without,
 )
+from streamvcr.dialects.base import Decoder as Decoder
+from streamvcr.dialects.base import Plain as Plain
+from streamvcr.dialects.base import inclusive_usage as inclusive_usage
+from streamvcr.dialects.base import json_text as json_text
+from streamvcr.dialects.base import read_error as read_error
+from streamvcr.dialects.base import without as without
 from streamvcr.dialects.openai_chat.decoder import ChatDecoder
-from streamvcr.dialects.sink import Sink as Sink, expect as expect
+from streamvcr.dialects.sink import Sink as Sink
+from streamvcr.dialects.sink import expect as expect
 from streamvcr.framing import Event, Framing
 from streamvcr.jsonio import Json
 
