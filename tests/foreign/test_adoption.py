@@ -234,18 +234,36 @@ def test_another_recorder_keeps_its_tests_unless_they_are_ours_too(suite, folder
     result.stdout.fnmatch_lines([f"Both *{plugin} (the vcr marker) and streamvcr would intercept*"])
 
 
-@pytest.mark.parametrize("fixture", ["respx_mock", "httpx_mock"])
-def test_a_mock_beside_a_cassette_needs_its_hosts_named(suite, fixture):
-    suite.write(f"""
+def test_pytest_httpx_beside_a_cassette_needs_its_hosts_named(suite):
+    suite.write("""
         @pytest.fixture
-        def {fixture}():
+        def httpx_mock():
             pass
 
-        def test_both(llm_cassette, {fixture}):
+        def test_both(llm_cassette, httpx_mock):
             pass
 
         @pytest.mark.llm_cassette(passthrough=["mocked.localhost"])
-        def test_divided({fixture}):
+        def test_divided(httpx_mock):
             pass
     """)
-    suite.run(*ALONE, passed=1, errors=1).stdout.fnmatch_lines([f"Both *{fixture}*"])
+    suite.run(*ALONE, passed=1, errors=1).stdout.fnmatch_lines(["Both pytest-httpx*"])
+
+
+def test_respx_beside_a_cassette_needs_its_hosts_named(tmp_path):
+    respx, httpx = pytest.importorskip("respx"), pytest.importorskip("httpx")
+
+    @respx.mock
+    def mocked():
+        respx.get("http://127.0.0.1:9/").respond(201)
+        return httpx.get("http://127.0.0.1:9/").status_code
+
+    path = tmp_path / "c.json"
+    with (
+        pytest.raises(streamvcr.CassetteFailure, match="Both respx"),
+        streamvcr.use_cassette(path, "once"),
+    ):
+        mocked()
+    with streamvcr.use_cassette(path, "once", passthrough=["127.0.0.1:9"]):
+        assert mocked() == 201
+    assert not path.exists()

@@ -1,9 +1,11 @@
 """Each HTTP client as `fetch(url, got, body, timeout)`, which posts and gives `got` each read."""
 
 import asyncio
+import http.client
 import urllib.request
 from contextlib import closing
 from functools import partial
+from urllib.parse import urlsplit
 
 import aiohttp
 import httplib2
@@ -63,9 +65,23 @@ def with_urllib(url, got, body=BODY, timeout=5):
             got(data)
 
 
+def with_http_client(url, got, body=BODY, timeout=5):
+    """Step by step, and with the body in chunks."""
+    parts = urlsplit(url)
+    with closing(http.client.HTTPConnection(parts.netloc, timeout=timeout)) as connection:
+        connection.connect()
+        connection.putrequest("POST", parts.path)
+        for header in (JSON | {"transfer-encoding": "chunked"}).items():
+            connection.putheader(*header)
+        connection.endheaders([body[:9], body[9:]], encode_chunked=True)
+        with connection.getresponse() as response:
+            while data := response.read1():
+                got(data)
+
+
 def with_httplib2(url, got, body=BODY, timeout=5):
-    with closing(httplib2.Http(timeout=timeout)) as http:
-        got(http.request(url, "POST", body, JSON)[1])
+    with closing(httplib2.Http(timeout=timeout)) as client:
+        got(client.request(url, "POST", body, JSON)[1])
 
 
 async def with_tornado(url, got, body=BODY, timeout=5):
@@ -93,6 +109,7 @@ STREAMING = {
     "urllib3": with_urllib3,
     "aiohttp": on_asyncio(with_aiohttp),
     "urllib": with_urllib,
+    "http.client": with_http_client,
 }
 CLIENTS = STREAMING | {"httplib2": with_httplib2, "tornado": on_asyncio(with_tornado)}
 

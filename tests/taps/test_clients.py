@@ -2,20 +2,23 @@
 
 import asyncio
 import gzip
+import http.client
 import json
 import os
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import aiohttp
 import httpx
 import httpx2
 import pytest
 import requests
+from support.foreign import fake_key
 from support.provider import Reply, text_chunks
-from taps.clients import CLIENTS, STREAMING, reads_of
+from taps.clients import CLIENTS, JSON, STREAMING, reads_of
 
 import streamvcr
 from streamvcr import CassetteMiss, Stream, faults
@@ -54,7 +57,9 @@ def test_replay_keeps_read_boundaries(client, url, cassette):
         assert reads_of(client, url) == [WHOLE[at : at + 7] for at in range(0, len(WHOLE), 7)]
 
 
-@pytest.mark.parametrize("client", [name for name in CLIENTS if name != "urllib"])
+@pytest.mark.parametrize(
+    "client", [name for name in CLIENTS if name not in ("urllib", "http.client")]
+)
 def test_gzip_is_stored_decoded(client, provider, url, cassette, path):
     packed = gzip.compress(WHOLE)
     headers = {"content-type": "text/event-stream", "content-encoding": "gzip"}
@@ -97,6 +102,42 @@ def test_a_careful_consumer_passes_the_sweep(client, url, llm_cassette, llm_chao
     llm_cassette.enqueue(STREAM)
     report = llm_chaos.sweep(lambda: Stream.from_bytes(reads_of(client, url)).parts())
     assert {"disconnect", "stall"} <= {case.fault.name for case in report.cases if case.fired}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_compressed_request_is_redacted_and_matched_by_content(
+    client, provider, url, cassette, path, monkeypatch
+):
+    provider.default = Reply(EVENTS)
+    monkeypatch.setitem(JSON, "content-encoding", "gzip")
+    body = json.dumps({"prompt": fake_key()}).encode()
+    for time, mode in enumerate(("once", "none")):
+        with cassette(mode):
+            assert b"".join(reads_of(client, url, body=gzip.compress(body, mtime=time))) == WHOLE
+    assert streamvcr.load(path).requests[0].json == {"prompt": "<redacted:secret>"}
+    assert provider.seen[0].body == gzip.compress(body, mtime=0)
+
+
+def test_a_request_that_cannot_be_decompressed_is_not_sent(provider, url, cassette):
+    with pytest.raises(streamvcr.CassetteFailure, match="gzip data is damaged"), cassette("once"):
+        httpx.post(url, content=gzip.compress(b"text")[:-9], headers={"content-encoding": "gzip"})
+    assert not provider.seen
+
+
+def test_one_http_client_connection_carries_several_requests(provider, cassette):
+    for mode in ("once", "none"):
+        connection = http.client.HTTPConnection(provider.url.removeprefix("http://"))
+        with cassette(mode), closing(connection):
+            for number in range(3):
+                connection.request("POST", "/v1/chat/completions", prompt(number))
+                assert b"number %d" % number in connection.getresponse().read()
+    assert len(provider.seen) == 3
+
+
+def test_a_permitted_connect_tells_whether_a_server_is_up(refusing_url, cassette):
+    connection = http.client.HTTPConnection(refusing_url.split("/")[2])
+    with cassette(allow_loopback=True), pytest.raises(ConnectionRefusedError):
+        connection.connect()
 
 
 def test_in_memory_transports_are_left_alone(url, cassette):

@@ -142,3 +142,17 @@ def test_only_the_account_is_ignored_in_a_url(template, mine, yours):
     recorded = urls.comparable(f"https://{template.format(mine)}")
     assert urls.comparable(f"https://{template.format(yours)}") == recorded
     assert urls.comparable(f"https://{template.format(mine)}2") != recorded
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("/model/v1%3A0/converse", "/model/v1:0/converse", True),
+        ("/model/profile%2fname", "/model/profile%2Fname", True),
+        ("/?b=x+y&a=%3A", "/?a=:&b=x%20y", True),
+        ("/model/profile%2Fname", "/model/profile/name", False),
+        ("/?a=1%26b=2", "/?a=1&b=2", False),
+    ],
+)
+def test_only_an_escaped_delimiter_makes_another_url(one, other, same):
+    assert (urls.comparable(f"http://h{one}") == urls.comparable(f"http://h{other}")) == same

@@ -48,6 +48,13 @@ def with_a_datagram(address):
         sock.sendto(b"hello", address)
 
 
+def with_a_message(address):
+    if not hasattr(socket.socket, "sendmsg"):
+        return with_a_datagram(address)
+    with socket.socket(type=socket.SOCK_DGRAM) as sock:
+        return sock.sendmsg([b"hello"], [], 0, address)
+
+
 def in_a_thread(address):
     def quietly():
         with suppress(BaseException):
@@ -73,7 +80,15 @@ def under_trio(address):
     trio.run(connect)
 
 
-WAYS = [plainly, with_connect_ex, with_a_datagram, in_a_thread, in_a_task, under_trio]
+WAYS = [
+    plainly,
+    with_connect_ex,
+    with_a_datagram,
+    with_a_message,
+    in_a_thread,
+    in_a_task,
+    under_trio,
+]
 
 
 @pytest.mark.parametrize("connect", WAYS)

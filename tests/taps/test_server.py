@@ -1,3 +1,4 @@
+import gzip
 import shutil
 import socket
 import subprocess
@@ -178,3 +179,11 @@ def test_the_fixture_serves_a_subprocess_and_a_sweep(suite, provider):
     suite.run("--llm-record=once", passed=2)
     suite.run("-k", "child", passed=1)
     assert len(provider.seen) == 2
+
+
+def test_a_compressed_request_is_kept_decoded(serving, provider, path):
+    with serving("once", provider.url) as (_, base):
+        httpx.post(base + PATH, content=gzip.compress(BODY), headers={"content-encoding": "gzip"})
+    assert streamvcr.load(path).requests[0].json == provider.seen[0].json
+    assert provider.seen[0].body == BODY
+    assert "content-encoding" not in provider.seen[0].headers

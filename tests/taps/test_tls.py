@@ -11,6 +11,7 @@ import requests
 import trustme
 from taps.clients import BODY, PATH
 
+from streamvcr import CassetteFailure
 from streamvcr.taps.server import Server
 
 
@@ -64,3 +65,13 @@ def test_the_server_records_from_a_secure_upstream(secure_url, cassette):
     with cassette("once") as deck, Server(deck, secure_url) as server:
         assert b"said" in with_urllib(server.url + PATH)
     assert deck.stream.response.ending == "complete"
+
+
+def test_the_server_says_why_it_does_not_trust_its_upstream(provider, cassette):
+    provider.use_tls(trustme.CA())
+    with (
+        pytest.raises(CassetteFailure, match="certificate verify failed"),
+        cassette("once") as deck,
+        Server(deck, provider.url) as server,
+    ):
+        requests.post(server.url + PATH, BODY)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from urllib.parse import SplitResult, parse_qsl, unquote, unquote_plus, urlsplit
+from urllib.parse import SplitResult, quote, unquote, unquote_plus, urlsplit
 
 from streamvcr.errors import UsageError
 
@@ -89,10 +89,18 @@ def comparable(url: str) -> tuple[str, str]:
         host = "localhost"
     else:  # Not `parts.port`, which raises for another tool's stand-in.
         host = parts.netloc.lower().removesuffix(f":{_DEFAULT_PORTS.get(parts.scheme)}")
-    general = f"//{host}{unquote(parts.path) or '/'}"
+    general = f"//{host}{_unescaped(parts.path, '/') or '/'}"
     for pattern, replacement in _ANY:
         general = pattern.sub(replacement, general)
     host, _, path = general[2:].partition("/")
-    pairs = sorted(parse_qsl(parts.query, keep_blank_values=True), key=lambda pair: pair[0])
-    query = "&".join(f"{name}={value}" for name, value in pairs)
+    pairs = [
+        p.partition("=") for p in _unescaped(parts.query.replace("+", " "), "&").split("&") if p
+    ]
+    query = "&".join(f"{name}={value}" for name, _, value in sorted(pairs, key=lambda p: p[0]))
     return f"{parts.scheme}://{host}", f"/{path}?{query}" if query else f"/{path}"
+
+
+def _unescaped(text: str, delimiter: str) -> str:
+    """Clients differ in what they escape, but an escaped delimiter is no delimiter to a server."""
+    escape = quote(delimiter, safe="")
+    return delimiter.join(unquote(p).replace(delimiter, escape) for p in text.split(delimiter))

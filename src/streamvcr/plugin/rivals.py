@@ -4,9 +4,9 @@ import pytest
 
 from streamvcr.cassettes.options import Options
 from streamvcr.errors import UsageError
+from streamvcr.taps.active import mock_conflict
 
 _RECORDERS = {"recording": "pytest-recording", "cassetter": "cassetter", "vcr": "pytest-vcr"}
-_MOCKS = {"respx_mock": "respx", "httpx_mock": "pytest-httpx"}
 
 
 def check(item: pytest.Item, options: Options) -> None:
@@ -19,10 +19,6 @@ def check(item: pytest.Item, options: Options) -> None:
                 "test's requests. Remove the marker, or set llm_adopt_vcr = true to let streamvcr "
                 "play the tests that have it."
             )
-    for fixture, library in _MOCKS.items():
-        if fixture in getattr(item, "fixturenames", ()) and not options.passthrough:
-            raise UsageError(
-                f"Both {library} (the {fixture} fixture) and streamvcr would intercept this test's "
-                f"requests. Use one of them, or name the hosts that are {library}'s in the "
-                "cassette option passthrough."
-            )
+    # The httpx tap looks out for respx, which needs no fixture.
+    if "httpx_mock" in getattr(item, "fixturenames", ()) and not options.passthrough:
+        raise UsageError(mock_conflict("pytest-httpx (the httpx_mock fixture)"))

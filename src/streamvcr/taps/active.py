@@ -24,6 +24,13 @@ def current() -> Deck | None:
     return deck and (deck.stand_in or deck)
 
 
+def mock_conflict(rival: str) -> str:
+    return (
+        f"Both {rival} and streamvcr would intercept this test's requests. Use one of them, or "
+        "name the mocked hosts in the cassette option passthrough."
+    )
+
+
 @contextmanager
 def untapped() -> Iterator[None]:
     """A tap has dealt with this request, so the taps below it and the guard stand aside."""

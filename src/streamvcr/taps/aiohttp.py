@@ -12,7 +12,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from aiohttp.http_exceptions import TransferEncodingError
 
-from streamvcr.cassettes.model import Request
+from streamvcr.cassettes.deck import Deck
 from streamvcr.errors import CassetteFailure
 from streamvcr.streams.response import Ending
 from streamvcr.taps import active, wire
@@ -21,9 +21,13 @@ from streamvcr.taps.patching import Patch
 
 
 class _Client(Client):
-    def __init__(self, request: Any, body: bytes, timeout: aiohttp.ClientTimeout) -> None:
+    def __init__(
+        self, deck: Deck, request: Any, body: bytes, timeout: aiohttp.ClientTimeout
+    ) -> None:
         headers = wire.text_headers(request.headers.items())
-        self.request = Request(request.method, str(request.url), headers, body)
+        if request.compress:  # That is still to come.
+            headers.pop("content-encoding", None)
+        self.request = wire.request(deck, request.method, str(request.url), headers, body)
         self.read_timeout = min(filter(None, (timeout.sock_read, timeout.total)), default=None)
         self._key, self._timeout = request.connection_key, timeout
 
@@ -74,7 +78,7 @@ async def _tap(session: Any, options: dict[str, Any], request: Any, handler: Any
         return _live_reply(await handler(request), decompresses)
 
     body = await request.body.as_bytes() if request.body else b""
-    reply = await aexchange(deck, _Client(request, body, _timeout(session, options)), send)
+    reply = await aexchange(deck, _Client(deck, request, body, _timeout(session, options)), send)
     if reply is None:
         with active.untapped():
             return await handler(request)

@@ -24,18 +24,26 @@ def is_served(host: str, port: int | None) -> bool:
     return port in served_ports and urls.is_loopback(host)
 
 
-def check(deck: Deck, action: str, host: str, port: int | None) -> None:
+def permits(deck: Deck, host: str, port: int | None) -> bool:
     """Without a port, it is enough that some port of the host is permitted."""
-    __tracebackhide__ = True
     if deck.goes_live or is_served(host, port):
-        return
+        return True
     if deck.options.allow_loopback and urls.is_loopback(host):
-        return
+        return True
     patterns = deck.options.passthrough
     if port is None:
         patterns = [re.sub(r":[\d*]+$", "", pattern) for pattern in patterns]
-    names = [f"[{name}]" if ":" in name else name for name in (host, *_names_of.get(host, ()))]
-    if any(urls.is_named(f"//{name}:{port or ''}", patterns) for name in names):
+    names = (host, *_names_of.get(host, ()))
+    return any(urls.is_named(f"//{_in_url(name)}:{port or ''}", patterns) for name in names)
+
+
+def _in_url(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+def check(deck: Deck, action: str, host: str, port: int | None) -> None:
+    __tracebackhide__ = True
+    if permits(deck, host, port):
         return
     why = (
         "It comes from a fixture that is wider than one test, so no cassette holds it."
@@ -44,8 +52,8 @@ def check(deck: Deck, action: str, host: str, port: int | None) -> None:
     )
     raise deck.fail(
         CassetteFailure(
-            f"Blocked {action} {names[0]}{f':{port}' if port else ''} during a replay. {why}\n"
-            f'To let it through, give the cassette the option passthrough=["{names[0]}"].'
+            f"Blocked {action} {_in_url(host)}{f':{port}' if port else ''} during a replay. {why}\n"
+            f'To let it through, give the cassette the option passthrough=["{host}"].'
         )
     )
 
@@ -54,8 +62,9 @@ def patches(library: ModuleType) -> Iterator[Patch]:
     if library is not socket:
         yield library.BaseEventLoop, "getaddrinfo", _resolving_in_context(library)
         return
-    for name in ("connect", "connect_ex", "sendto"):
-        yield socket.socket, name, _connecting(getattr(socket.socket, name))
+    for name in ("connect", "connect_ex", "sendto", "sendmsg"):
+        if real := getattr(socket.socket, name, None):
+            yield socket.socket, name, _connecting(real)
     for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
         yield socket, name, _resolving(getattr(socket, name))
     if not hasattr(socket, "AF_UNIX"):  # There a pair, such as asyncio's own, connects to loopback.

@@ -1,17 +1,18 @@
 """The tap for httpx and httpx2. In-memory transports are other classes, and so are left alone."""
 
+import sys
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any
 
-from streamvcr.cassettes.model import Request
+from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.recording import lower_headers
+from streamvcr.errors import CassetteFailure
 from streamvcr.streams.response import Ending
-from streamvcr.taps import active
+from streamvcr.taps import active, wire
 from streamvcr.taps.exchange import AsyncReply, Client, Reply, aexchange, decodable, exchange
 from streamvcr.taps.patching import Patch
-from streamvcr.taps.wire import refusal
 
 _DROPPED = "peer closed connection without sending complete message body (incomplete chunked read)"
 _ALL_REFUSED = "All connection attempts failed"
@@ -19,17 +20,22 @@ _NO_RESPONSE = "Server disconnected without sending a response."
 
 
 class _Client(Client):
-    def __init__(self, httpx: ModuleType, request: Any, is_async: bool = False) -> None:
+    def __init__(self, deck: Deck, httpx: ModuleType, request: Any, is_async: bool = False) -> None:
+        __tracebackhide__ = True
+        if "respx" in sys.modules:
+            _refuse_respx(deck, httpx)
         self.httpx, self._is_async = httpx, is_async
         raw = request.headers.raw
         headers = lower_headers([(name.decode("latin-1"), v.decode("latin-1")) for name, v in raw])
-        self.request = Request(request.method, str(request.url), headers, request.content)
+        self.request = wire.request(
+            deck, request.method, str(request.url), headers, request.content
+        )
         self.read_timeout = request.extensions.get("timeout", {}).get("read")
 
     def error_for(self, ending: Ending, responded: bool) -> BaseException:
         name, message = {
             "timeout": ("ReadTimeout", "" if self._is_async else "timed out"),
-            "refused": ("ConnectError", _ALL_REFUSED if self._is_async else str(refusal())),
+            "refused": ("ConnectError", _ALL_REFUSED if self._is_async else str(wire.refusal())),
         }.get(ending, ("RemoteProtocolError", _DROPPED if responded else _NO_RESPONSE))
         error: BaseException = getattr(self.httpx, name)(message)
         return error
@@ -54,7 +60,7 @@ def patches(httpx: ModuleType) -> Iterator[Patch]:
 
         if (deck := active.current()) and not _is_unix(transport):
             request.read()
-            if reply := exchange(deck, _Client(httpx, request), send):
+            if reply := exchange(deck, _Client(deck, httpx, request), send):
                 return _response(httpx, reply)
         with active.untapped():
             return real_send(transport, request)
@@ -69,13 +75,21 @@ def patches(httpx: ModuleType) -> Iterator[Patch]:
 
         if (deck := active.current()) and not _is_unix(transport):
             await request.aread()
-            if reply := await aexchange(deck, _Client(httpx, request, is_async=True), send):
+            if reply := await aexchange(deck, _Client(deck, httpx, request, is_async=True), send):
                 return _response(httpx, reply)
         with active.untapped():
             return await real_asend(transport, request)
 
     yield httpx.HTTPTransport, "handle_request", handle_request
     yield httpx.AsyncHTTPTransport, "handle_async_request", handle_async_request
+
+
+def _refuse_respx(deck: Deck, httpx: ModuleType) -> None:
+    """It mocks beneath this tap, so a recording would keep its answers and a replay skip them."""
+    __tracebackhide__ = True
+    is_mocked = httpx.__name__ == "httpx" and sys.modules["respx"].mocks.HTTPCoreMocker.routers
+    if is_mocked and not (deck.options.passthrough or deck.suspended):
+        raise deck.fail(CassetteFailure(active.mock_conflict("respx")))
 
 
 def _is_unix(transport: Any) -> bool:

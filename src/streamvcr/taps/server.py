@@ -4,10 +4,12 @@ import math
 import posixpath
 import socket
 import socketserver
+import ssl
 import struct
 import sys
 import threading
 from contextlib import closing, suppress
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException, HTTPSConnection, responses
 from typing import Self
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -125,7 +127,7 @@ class _Visit(socketserver.BaseRequestHandler):
                 case h11.EndOfMessage():
                     url, headers = self._url(head.target.decode()), wire.text_headers(head.headers)
                     headers = {n: v for n, v in headers.items() if n not in _HOP_BY_HOP}
-                    return Request(head.method.decode(), url, headers, bytes(body), any_origin=True)
+                    return Request(head.method.decode(), url, headers, bytes(body))
                 case h11.ConnectionClosed():
                     return None
                 case _:
@@ -146,8 +148,10 @@ class _Visit(socketserver.BaseRequestHandler):
 
     def _answer(self, request: Request) -> None:
         deck = self.server.deck.stand_in or self.server.deck
-        client = _Client(request, self.request, in_sweep=deck is not self.server.deck)
         try:
+            request = wire.request(deck, request.method, request.url, request.headers, request.body)
+            request = replace(request, any_origin=True)
+            client = _Client(request, self.request, in_sweep=deck is not self.server.deck)
             reply = exchange(deck, client, lambda: self._forward(deck, request))
             with closing(reply or self._forward(deck, request)) as reply:
                 self._deliver(reply, request)
@@ -188,7 +192,10 @@ class _Visit(socketserver.BaseRequestHandler):
         headers = dict(wire.unframed(request.headers.items())) | {"accept-encoding": "identity"}
         connection = connect(upstream.netloc, timeout=_UPSTREAM_SECONDS)
         with active.untapped(), closing(connection):
-            connection.request(request.method, target, request.body or None, headers)
+            try:
+                connection.request(request.method, target, request.body or None, headers)
+            except ssl.SSLCertVerificationError as problem:  # No retry overcomes it.
+                raise deck.fail(CassetteFailure(f"Cannot trust the upstream: {problem}")) from None
             response = connection.response_class(connection.sock, method=request.method)
         response.begin()  # It keeps the socket open by itself.
         return wire.live_reply(response)

@@ -12,7 +12,6 @@ from tornado.httpclient import HTTPResponse
 from tornado.httputil import HTTPHeaders
 
 from streamvcr.cassettes.deck import Deck
-from streamvcr.cassettes.model import Request
 from streamvcr.errors import CassetteFailure
 from streamvcr.streams.response import Ending
 from streamvcr.taps import active, wire
@@ -54,7 +53,7 @@ async def _answer(deck: Deck, fetch: _Fetch, request: Any, callback: Any) -> Non
     try:
         await _collect_body(request)
         headers = wire.text_headers(request.headers.get_all())
-        sent = Request(request.method, request.url, headers, request.body or b"")
+        sent = wire.request(deck, request.method, request.url, headers, request.body or b"")
         client = _Client(sent, request.request_timeout or None)
         if reply := await aexchange(deck, client, partial(_send, fetch, request)):
             response = await _response(request, reply)

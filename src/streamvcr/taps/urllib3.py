@@ -80,7 +80,8 @@ def patches(urllib3: ModuleType) -> Iterator[Patch]:
             reply.close = live.close
             return reply
 
-        request = Request(
+        request = wire.request(
+            deck,
             method,
             wire.url_of(pool.scheme, pool.host, pool.port, url),
             wire.text_headers(headers.items()),

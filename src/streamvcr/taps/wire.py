@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 from http.client import HTTPResponse, IncompleteRead, RemoteDisconnected, responses
 from typing import Any
 
+from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.model import Request
 from streamvcr.cassettes.recording import lower_headers
+from streamvcr.errors import CassetteFailure
 from streamvcr.streams.response import Ending
 from streamvcr.taps.exchange import AsyncReply, Client, Reply
 
@@ -38,6 +40,22 @@ def text_headers(headers: Iterable[tuple[Any, Any]]) -> dict[str, str]:
         return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
     return lower_headers((text(name), text(value)) for name, value in headers)
+
+
+def request(deck: Deck, method: str, url: str, headers: dict[str, str], body: bytes) -> Request:
+    """With its body decoded, since a compressed one would hide its secrets and never match."""
+    __tracebackhide__ = True
+    if "content-encoding" in headers:
+        from streamvcr.cassettes.foreign import codings
+
+        try:
+            plain = codings.decoded(body, headers)
+        except ValueError as problem:
+            failure = CassetteFailure(f"Cannot read a request's body: {problem}.")
+            raise deck.fail(failure) from None
+        if plain != body:
+            body, headers = plain, {n: v for n, v in headers.items() if n != "content-encoding"}
+    return Request(method, url, headers, body)
 
 
 def whole_body(body: Any, encoding: str) -> bytes:
