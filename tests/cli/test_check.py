@@ -138,3 +138,14 @@ def test_a_folders_other_files_are_passed_over_but_damaged_cassettes_are_not(cli
 @pytest.mark.parametrize("args", [[], ["missing"], ["."], [".", "--unknown"]])
 def test_misuse(cli, args):
     assert "Error: " in cli("check", *args, status=2)
+
+
+@pytest.mark.parametrize("syntax", ["yaml", "json"])
+def test_a_cassette_with_any_name_is_checked(cli, syntax):
+    write(Path(f"cassettes/c.{syntax}"), LEAKS["header"][0]).rename("cassettes/greeting")
+    assert "greeting: request 0, header authorization" in cli("check", ".", status=1)
+
+
+def test_damage_counts_in_a_subfolder_that_is_named(cli):
+    write(Path("cassettes/test_a/good.yaml"), entry("a")).with_name("empty.yaml").touch()
+    assert "empty.yaml: it is empty" in cli("check", "cassettes/test_a", status=1)

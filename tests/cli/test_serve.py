@@ -36,8 +36,11 @@ def stop(process, number=signal.SIGTERM):
     return process.stdout.read(), process.wait(10)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_it_adds_to_a_cassette_and_saves_on_a_signal(serve, provider, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_it_adds_to_a_cassette_and_saves_on_a_signal(serve, provider, name):
+    number = getattr(signal, name)
+    if signal.getsignal(number) == signal.SIG_IGN and name == "SIGHUP":
+        pytest.skip("the command inherits nohup")
     write(Path("c.yaml"), entry("old", prompt="Before"))
     process = serve("c.yaml", "--upstream", provider.url)
     assert chat.ask() == "You said: Hi"
@@ -64,6 +67,25 @@ def test_an_accidental_error_is_not_saved(serve, provider):
         chat.ask()
     output, status = stop(process)
     assert ("c.json is not written" in output, status, Path("c.json").exists()) == (True, 1, False)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kept"), [("new_episodes", ["old", "You said: Hi"]), ("all", ["old"])]
+)
+def test_an_error_costs_no_good_recording(serve, provider, mode, kept):
+    path = write(Path("c.yaml"), entry("old", prompt="Before"))
+    provider.script = [Reply.json({"error": {"message": "Bad key"}}, 401)]
+    process = serve(path, "--upstream", provider.url, "--record", mode)
+    with pytest.raises(openai.AuthenticationError):
+        chat.ask("Refused")
+    chat.ask()
+    assert stop(process)[1] == 1
+    cassette = streamvcr.load(path)
+    assert (texts(cassette), len(cassette.requests), cassette.unfinished) == (
+        kept,
+        len(kept),
+        False,
+    )
 
 
 def test_misuse(cli):

@@ -111,3 +111,18 @@ def test_a_terminal_gets_colour(timed):
     assert b"\x1b[1mRequest 0" in os.read(controller, 4096)
     os.close(terminal)
     os.close(controller)
+
+
+def test_several_choices(cli):
+    choices = [
+        {"index": index, "delta": {"content": text}, "finish_reason": "stop"}
+        for index, text in enumerate(["first", "second"])
+    ]
+    event = json.dumps({"object": "chat.completion.chunk", "choices": choices})
+    path = save(Stream.from_bytes(f"data: {event}\n\ndata: [DONE]\n\n".encode()))
+    assert re.search(r"choice 0\s+text +first.*choice 1\s+text +second", cli("show", path), re.S)
+    for view in ("--chunks", "--parts"):
+        assert re.findall("first|second", cli("show", path, view, "--choice", 1)) == ["second"]
+    (shown,) = json.loads(cli("show", path, "--json", "--choice", 1))
+    assert (shown["choices"], shown["message"]["text"]) == ([0, 1], "second")
+    assert "no choice 2" in cli("show", path, "--choice", 2, status=2)

@@ -182,7 +182,7 @@ def write_together(contents: Mapping[Path, bytes | None]) -> None:
         for path, content in contents.items():
             if content is not None:
                 path.parent.mkdir(parents=True, exist_ok=True)
-                staged[path] = path.with_name(f".{uuid.uuid4().hex}.tmp")
+                staged[path] = path.resolve().with_name(f".{uuid.uuid4().hex}.tmp")
                 with staged[path].open("wb") as file:
                     file.write(content)
                     file.flush()

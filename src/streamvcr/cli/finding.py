@@ -19,6 +19,7 @@ _SUFFIX = re.compile(r"\.(json|ya?ml|toml)(\.gz)?$")
 _CASSETTE_FOLDER = re.compile(r"cassette|(^|[-_.])vcr", re.IGNORECASE)
 _CERTAIN = re.compile(rb'"streamvcr"\s*:\s*\d|interactions:\s*- request:|\[interactions\.request\]')
 _LIST = re.compile(rb'(interactions|requests)"?\s*:\s*[-\[]')
+_OPENING = re.compile(rb'\W*(version\W+\d\W+)?interactions"?:')
 _URI = re.compile(rb'uri"?\s*:')
 
 
@@ -37,18 +38,24 @@ def _walk(top: Path) -> Iterator[Path]:
         raise problem
 
     in_snapshots = "__snapshots__" in top.resolve().parts
+    # Above the working folder, a name says nothing about these files.
+    whole = Path(os.path.abspath(top))
+    base = Path.cwd() if whole.is_relative_to(Path.cwd()) else whole
     for folder, subfolders, names in os.walk(top, onerror=refuse):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
         subfolders[:] = sorted(
             name for name in subfolders if not (is_environment or name in (".git", "node_modules"))
         )
-        steps = (top.resolve().name, *Path(folder).relative_to(top).parts)
+        steps = (top.resolve().name, *Path(os.path.abspath(folder)).relative_to(base).parts)
         expected = any(map(_CASSETTE_FOLDER.search, steps))
         for path in (Path(folder, name) for name in sorted(names)):
             if is_snapshot(path):
                 yield from [path] * (in_snapshots or "__snapshots__" in steps)
-            elif _SUFFIX.search(path.name) and _is_cassette(path, expected):
-                yield path
+            elif _SUFFIX.search(path.name):
+                yield from [path] * _is_cassette(path, expected)
+            elif expected and path.is_file():  # vcrpy takes any name.
+                with path.open("rb") as file:
+                    yield from [path] * bool(_OPENING.match(file.read(64)))
 
 
 def _is_cassette(path: Path, expected: bool) -> bool:

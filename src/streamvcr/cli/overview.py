@@ -37,14 +37,14 @@ _COLOURS = {
 
 
 def print_exchange(
-    title: str, request: Request | None, response: Response, message: Message | None
+    title: str, request: Request | None, response: Response, messages: dict[int, Message]
 ) -> None:
     console = Console(highlight=False)
     console.print(Text(safe(title), "bold"), soft_wrap=True)
     table = Table.grid(padding=(0, 2))
     table.add_column(style="cyan", no_wrap=True, min_width=9)
     table.add_column(overflow="fold")
-    for label, value in (*(_request(request) if request else ()), *_answer(response, message)):
+    for label, value in (*(_request(request) if request else ()), *_answer(response, messages)):
         table.add_row(Text(safe(label)), value)
     _print(console, table)
     if response.streamed and response.dialect:
@@ -102,7 +102,7 @@ def _words(value: Any) -> Iterator[str]:
         yield from _words([value.get(name) for name in _SPOKEN])
 
 
-def _answer(response: Response, message: Message | None) -> Iterator[tuple[str, Text]]:
+def _answer(response: Response, messages: dict[int, Message]) -> Iterator[tuple[str, Text]]:
     status = f"{response.status} {phrases.get(response.status, '')}".strip()
     facts = [status if response.url else "", response.dialect.name if response.dialect else ""]
     facts += [f"{len(response.body):,} bytes"]
@@ -110,9 +110,15 @@ def _answer(response: Response, message: Message | None) -> Iterator[tuple[str, 
         "response",
         Text(safe(", ".join(filter(None, facts))), "dim" if response.succeeded else "red"),
     )
-    if message is None:
+    if not messages:
         yield "body", _line(response.body[:400].decode(errors="replace"))
-        return
+    for choice, message in messages.items():
+        if len(messages) > 1:
+            yield f"choice {choice}", Text()
+        yield from _said(message)
+
+
+def _said(message: Message) -> Iterator[tuple[str, Text]]:
     if message.reasoning:
         yield "reasoning", Text(safe(message.reasoning.strip()), "italic")
     if message.text:

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,7 +13,7 @@ import click
 from streamvcr.cassettes import files, verdict
 from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.options import Mode, read_options
-from streamvcr.cassettes.tape import Tape
+from streamvcr.cassettes.tape import Take, Tape, Writes
 from streamvcr.cli.terminal import json_option, say
 from streamvcr.errors import CassetteMiss, UsageError
 from streamvcr.taps import active
@@ -50,7 +51,7 @@ def serve(
         raise UsageError(f"there is no cassette {cassette}; --upstream URL records one")
     options = read_options({"record": record, "allow_unplayed": True, **more})
     command = "streamvcr serve CASSETTE --upstream URL --record {mode}"
-    with active.playing(Tape(cassette, options, command=command)) as deck:
+    with active.playing(_Served(cassette, options, command=command)) as deck:
         log = _Log(deck, as_json)
         with _stop_signals() as received, Server(deck, upstream, port) as server:
             click.echo(json.dumps({"url": server.url}) if as_json else server.url)
@@ -69,14 +70,21 @@ def serve(
     sys.exit(int(bool(objections)))
 
 
+class _Served(Tape):
+    def writes(self, take: Take) -> Writes:
+        """One bad request does not cost the others their recordings, since these only add."""
+        only_adds = not (self.replacing or self._open_ended)
+        return super().writes(replace(take, passed=True) if only_adds else take)
+
+
 @contextmanager
 def _stop_signals() -> Iterator[list[int]]:
     """They are only noted, so that none can land between a response and its saving."""
     received: list[int] = []
-    before = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        numbers.append(signal.SIGHUP)  # The terminal has closed, and this is not under nohup.
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
         yield received
     finally:
@@ -100,7 +108,7 @@ class _Log:
 
     def report(self, event: str, message: str) -> None:
         # A script may read the URL and close the pipe. The recording must outlive that.
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
             if self._as_json:
                 click.echo(json.dumps({"event": event, "message": message}))
             else:

@@ -38,10 +38,16 @@ _NO_REQUEST = Request("", "")
 @click.option(
     "-r", "--request", type=click.IntRange(0), metavar="N", help="Only request N, from 0."
 )
+@click.option("--choice", default=0, metavar="N", help="For --chunks, --parts and --json.")
 @click.option("--dialect", metavar="NAME", help="Read responses in this dialect.")
 @json_option
 def show(
-    cassette: Path, layer: str | None, request: int | None, dialect: str | None, as_json: bool
+    cassette: Path,
+    layer: str | None,
+    request: int | None,
+    choice: int,
+    dialect: str | None,
+    as_json: bool,
 ) -> None:
     """Show a cassette's requests, answers and timelines.
 
@@ -59,8 +65,10 @@ def show(
         chosen = [chosen[request]]
     if piped and layer != "wire":
         dialect_of(chosen[0][1].response)
+    if choice and not any(choice in _messages(i.response) for _, i in chosen):
+        raise UsageError(f"there is no choice {choice}")
     if as_json:
-        print_json([_as_json(number, interaction, layer) for number, interaction in chosen])
+        print_json([_as_json(*numbered, layer, choice) for numbered in chosen])
         return
     if not chosen:
         click.echo("The cassette holds no requests.")
@@ -70,11 +78,11 @@ def show(
         click.echo(nl=number != chosen[0][0])
         if layer:
             click.secho(safe(title), bold=True)
-            click.echo("\n".join(_numbered(response, layer)))
+            click.echo("\n".join(_numbered(response, layer, choice)))
         else:
             from streamvcr.cli.overview import print_exchange
 
-            print_exchange(title, None if piped else sent, response, _message(response))
+            print_exchange(title, None if piped else sent, response, _messages(response))
 
 
 def _from_stdin() -> Interaction:
@@ -96,16 +104,17 @@ def _from_stdin() -> Interaction:
     return Interaction(_NO_REQUEST, replace(response, waits_ms=()) if untimed else response)
 
 
-def _message(response: Response) -> Message | None:
-    return Stream(response).message() if response.dialect or not response.succeeded else None
+def _messages(response: Response) -> dict[int, Message]:
+    stream, readable = Stream(response), response.dialect or not response.succeeded
+    return {choice: stream.message(choice) for choice in stream.choices} if readable else {}
 
 
-def _values_by_event(response: Response, layer: str) -> list[Sequence[Any]]:
+def _values_by_event(response: Response, layer: str, choice: int) -> list[Sequence[Any]]:
     if response.succeeded and not response.dialect:
         return []
     if layer == "parts":
-        return timeline.parts_by_event(response)
-    return timeline.by_event(response, out := Chunker(), out.chunks)
+        return timeline.parts_by_event(response, choice)
+    return timeline.by_event(response, choice, out := Chunker(), out.chunks)
 
 
 def _wire(response: Response) -> Iterator[tuple[int | None, str]]:
@@ -118,14 +127,14 @@ def _wire(response: Response) -> Iterator[tuple[int | None, str]]:
         yield indexes.get(number), frame.decode(errors="backslashreplace")
 
 
-def _numbered(response: Response, layer: str) -> Iterator[str]:
+def _numbered(response: Response, layer: str, choice: int) -> Iterator[str]:
     lines: list[tuple[object, str]] = []
     if layer == "wire":
         for index, text in _wire(response):
             first, *rest = text.replace("\r\n", "\n").strip("\n").split("\n")
             lines += [("" if index is None else index, first), *(("", line) for line in rest)]
     else:
-        events = _values_by_event(response, layer)
+        events = _values_by_event(response, layer, choice)
         for number, values in enumerate(events):
             label = number if number < len(events) - 1 else "end"
             lines += [(label, jsonio.dumps(to_json(value)).decode()) for value in values]
@@ -133,7 +142,7 @@ def _numbered(response: Response, layer: str) -> Iterator[str]:
         yield f"{click.style(f'{index_label:>4}', fg='cyan')}  {safe(line)}"
 
 
-def _as_json(number: int, interaction: Interaction, layer: str | None) -> Json:
+def _as_json(number: int, interaction: Interaction, layer: str | None, choice: int) -> Json:
     sent, response = interaction.request, interaction.response
     shown: Json = {"index": number, "request": None}
     if sent.url:
@@ -149,12 +158,13 @@ def _as_json(number: int, interaction: Interaction, layer: str | None) -> Json:
     if layer == "wire":
         return shown | {"wire": [{"at": at, "text": text} for at, text in _wire(response)]}
     if layer:
-        return shown | {
-            layer: [to_json(v) for event in _values_by_event(response, layer) for v in event]
-        }
+        events = _values_by_event(response, layer, choice)
+        return shown | {layer: [to_json(value) for event in events for value in event]}
     rows = list(timeline.rows(response)) if response.streamed and response.dialect else []
+    messages = _messages(response)
     return shown | {
-        "message": jsonio.loads(jsonio.dumps(_message(response))),
+        "message": jsonio.loads(jsonio.dumps(messages.get(choice))),
+        "choices": list(messages),
         "first_token_ms": timeline.first_token_ms(rows),
         "timeline": list(map(asdict, rows)),
     }

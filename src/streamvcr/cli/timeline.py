@@ -29,19 +29,23 @@ class Row:
 
 
 def by_event(
-    response: Response, out: Sink, items: Sequence[Any], end: Callable[[], object] = tuple
+    response: Response,
+    choice: int,
+    out: Sink,
+    items: Sequence[Any],
+    end: Callable[[], object] = tuple,
 ) -> list[Sequence[Any]]:
     """What each event adds to `items` as it is decoded into `out`; then what the end adds."""
     marks: list[int] = []
-    decode(response, out, after_frame=lambda: marks.append(len(items)))
+    decode(response, out, choice, after_frame=lambda: marks.append(len(items)))
     end()
     cuts = [0, *(marks[frame] for frame in outline(response).event_frames if marks), len(items)]
     return [items[start:stop] for start, stop in pairwise(cuts)]
 
 
-def parts_by_event(response: Response) -> list[Sequence[Any]]:
+def parts_by_event(response: Response, choice: int = 0) -> list[Sequence[Any]]:
     out = Normalizer(response.dialect)
-    return by_event(response, out, out.parts, out.finish)
+    return by_event(response, choice, out, out.parts, out.finish)
 
 
 def rows(response: Response) -> Iterator[Row]:
