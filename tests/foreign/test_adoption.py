@@ -178,6 +178,31 @@ def test_the_suites_record_mode_holds_until_the_flag_overrules_it(suite, run, fo
     assert texts(streamvcr.load(folder / "test_it.yaml")) == ["You said: Hi"]
 
 
+@pytest.mark.parametrize("matcher", ["headers", "tenant"])
+def test_the_suites_stricter_matchers_still_fail_a_test(suite, run, folder, provider, matcher):
+    suite.pytester.makeconftest("""
+        def pytest_recording_configure(config, vcr):
+            tenant = lambda request: request.headers.get("x-tenant")
+            vcr.register_matcher("tenant", lambda sent, old: tenant(old) in (None, tenant(sent)))
+    """)
+    suite.write(f"""
+        import httpx2, os
+        from support.foreign import request_body
+
+        @pytest.mark.vcr(match_on=["method", "{matcher}"])
+        @pytest.mark.default_cassette("shared")
+        @pytest.mark.parametrize("tenant", ["right", "wrong"])
+        def test_it(tenant):
+            url = os.environ["PROVIDER_URL"] + "/v1/chat/completions"
+            httpx2.post(url, json=request_body("Hi"), headers={{"x-tenant": tenant}})
+    """)
+    write(folder / "shared.yaml", entry("a", sent={"X-Tenant": "right"}))
+    run(passed=1, failed=1).stdout.fnmatch_lines(["FAILED*wrong*"])
+    run("--llm-record=all", "-k", "right", passed=1)
+    run("-k", "right", passed=1)
+    assert len(provider.seen) == 1
+
+
 def test_ignored_hosts_go_live(suite, run, provider):
     suite.write("""
         @pytest.mark.vcr(ignore_localhost=True)

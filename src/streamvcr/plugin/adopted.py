@@ -10,12 +10,14 @@ from typing import Any
 
 import pytest
 import vcr
+from vcr import matchers
 
 from streamvcr.cassettes import files, vcr_bridge
 from streamvcr.cassettes.deck import Deck
-from streamvcr.cassettes.matching import Matcher
+from streamvcr.cassettes.matching import Matcher, Shelf
 from streamvcr.cassettes.model import Interaction, Request
 from streamvcr.cassettes.options import read_options
+from streamvcr.cassettes.secrets import MARKER
 from streamvcr.cassettes.tape import SharedTape, Tape
 from streamvcr.errors import UsageError
 from streamvcr.jsonio import Json
@@ -30,11 +32,28 @@ _LONGEST_NAME = 255
 class _Adopted(Tape):
     extras: Sequence[Path] = ()
     """The files that the marker names. They are played and never written."""
+    demands: Matcher | None = None
+    """What the suite checks beyond our matching. Without it, a red test would turn green."""
 
-    def adopt(self, fallback: Matcher, extras: Sequence[Path]) -> Tape:
-        self.fallback, self.extras = fallback, extras
+    def adopt(self, config: Json, extras: Sequence[Path]) -> Tape:
+        self.fallback, self.extras = _suites_matcher(config, config["match_on"]), extras
+        more = [match for match in config["match_on"] if match not in vars(matchers).values()]
+        more += [_recorded_headers] * (matchers.headers in config["match_on"])
+        self.demands = _suites_matcher(config, more) if more else None
         self._blank = replace(self._blank, foreign=True)
         return self
+
+    def shelf(self, interactions: list[Interaction]) -> Shelf:
+        plain = super().shelf(interactions)
+        if not (demands := self.demands):
+            return plain
+        owners = {id(interaction.request): interaction for interaction in interactions}
+
+        def matcher(sent: Request, recorded: Request) -> bool:
+            return plain.matches(sent, owners[id(recorded)]) and demands(sent, recorded)
+
+        ignore, repeats = self.options.ignore, self.options.allow_repeats
+        return Shelf(interactions, ignore, repeats=repeats, matcher=matcher, fallback=self.fallback)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -89,7 +108,7 @@ def tape_for(request: pytest.FixtureRequest, ours: Json, command: str) -> Tape:
         run_folder = run.shared_folder if records else None
         tape = _SharedAdopted(path, options, name=name, run_folder=run_folder, command=command)
     extras = dict.fromkeys((folder / extra).absolute() for m in markers for extra in m.args)
-    return tape.adopt(_suites_matcher(config), [extra for extra in extras if extra != path])
+    return tape.adopt(config, [extra for extra in extras if extra != path])
 
 
 def _vcr_config(request: pytest.FixtureRequest, settings: Json, folder: Path) -> Any:
@@ -116,9 +135,17 @@ def _shortened(name: str, settings: Json) -> str:
     return name[: room - len(ending)] + ending
 
 
-def _suites_matcher(config: Json) -> Matcher:
+def _recorded_headers(sent: Any, recorded: Any) -> bool:
+    """In place of vcrpy's `headers`, since a new recording keeps only some of them."""
+    return all(
+        sent.headers.get(name) == value or MARKER in value or "boundary=" in value
+        for name, value in recorded.headers.items()
+    )
+
+
+def _suites_matcher(config: Json, match_on: Sequence[Any]) -> Matcher:
     """vcrpy filters recorded requests too, so a filter may be younger than the cassette."""
-    matches = vcr_bridge.matcher(config["match_on"])
+    matches = vcr_bridge.matcher(match_on)
 
     def matcher(sent: Request, recorded: Request) -> bool:
         filtered = config["before_record_request"](vcr_bridge.to_vcr_request(recorded))
