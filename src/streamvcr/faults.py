@@ -52,7 +52,6 @@ def decode_error(
     def apply(script: Script) -> None:
         position = script.outline.position(at)
         script.replace(position, _garbled(script, script.frame(position), kind))
-        script.insert(position)
 
     return _fault("decode_error", apply, request, times, at=at, kind=_unless(kind, "json"))
 
@@ -199,13 +198,14 @@ def unknown_field(
     member = b',"future_field":%b}' % jsonio.dumps(value)
 
     def apply(script: Script) -> None:
-        framing, changed = script.response.framing, False
-        for position in range(len(script.outline)) if at is None else [script.outline.position(at)]:
+        framing, events, changed = script.response.framing, script.outline, False
+        # An error's part holds its whole event, so a field there would not be harmless.
+        everywhere = (n for n, kinds in enumerate(events.kinds) if "error" not in kinds)
+        for position in everywhere if at is None else [events.position(at)]:
             frame = script.frame(position)
             data = _payload(script, frame).strip()
             if data.startswith(b"{") and data.endswith(b"}") and b'"' in data:
                 script.replace(position, framing.replace(frame, data[:-1] + member))
-                script.insert(position)
                 changed = True
         _require(changed, "there is no JSON object there to add a field to")
 

@@ -12,6 +12,7 @@ from support.provider import text_chunks
 
 from streamvcr import Stream, UsageError, check_contract, chunks, faults
 from streamvcr.dialects import BUILT_IN
+from streamvcr.streams.encoding import encode
 
 each_dialect = pytest.mark.parametrize("dialect", [dialect.name for dialect in BUILT_IN])
 
@@ -230,3 +231,53 @@ def test_a_hold_that_is_never_released_fails_the_test(suite):
             ask()
     """)
     suite.run(failed=1).stdout.fnmatch_lines(["A hold was not released*"])
+
+
+def test_an_event_that_was_cut_away_was_never_garbled():
+    with pytest.raises(UsageError, match=r"decode_error\(at=2\) never fires"):
+        said().inject(faults.decode_error(2), faults.truncate(2))
+
+
+@pytest.mark.parametrize("other", [faults.keepalive(), faults.unknown_field()], ids=repr)
+def test_reads_still_join_events_under_a_fault_at_every_event(other):
+    reads = said().inject(other, faults.rechunk(10_000)).response.reads
+    assert max(read.count(b"data:") for read in reads) >= 5
+
+
+def test_an_error_after_the_last_element_stays_inside_the_array(llm_cassette, llm_faults):
+    llm_cassette.enqueue(said())
+    llm_faults.stream_error("Late", at="finish")
+    elements = httpx2.post(f"{chat.NOWHERE}/m:streamGenerateContent", json={}).json()
+    assert elements[-1]["error"]["message"] == "Late"
+
+
+def not_streamed(dialect):
+    return Stream(encode(text_chunks("a"), dialect, ("http://localhost/", {"stream": False})))
+
+
+@pytest.mark.parametrize("dialect", BUILT_IN, ids=lambda dialect: dialect.name)
+def test_faults_on_a_response_that_is_not_a_stream(dialect):
+    whole = not_streamed(dialect)
+    assert not whole.response.streamed
+    assert whole.inject(faults.unknown_field()).parts() == whole.parts()
+    assert type(whole.inject(faults.decode_error()).chunks()[0]) is chunks.DecodeError
+    assert type(whole.inject(faults.truncate(inside=True)).chunks()[0]) is chunks.StreamError
+
+
+def test_an_unknown_field_leaves_the_providers_own_error_alone():
+    failed = said().inject(faults.stream_error(at=2))
+    assert failed.inject(faults.unknown_field()).parts() == failed.parts()
+
+
+def test_a_cut_stream_is_still_cut_in_another_dialect(llm_cassette):
+    llm_cassette.enqueue(said().inject(faults.truncate(at=2)))
+    assert chat.ask_anthropic() == "é1"  # An in-band error would make the SDK raise.
+    assert "ended before" in llm_cassette.stream.message().error.message
+
+
+@pytest.mark.parametrize("ask", [chat.ask, chat.ask_anthropic])
+def test_an_enqueued_stream_keeps_its_harmless_faults_when_encoded_again(llm_cassette, ask):
+    llm_cassette.enqueue(said().inject(faults.line_endings()).inject(faults.rechunk(1)))
+    assert ask() == "é1潮2🌊3"
+    assert b"\r\n" in llm_cassette.stream.to_bytes()
+    assert {len(read) for read in llm_cassette.stream.response.reads} == {1}

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from streamvcr import jsonio
 from streamvcr.dialects.anthropic import Anthropic
-from streamvcr.dialects.base import Answer, Block, Decoder, Dialect, read_error
+from streamvcr.dialects.base import Answer, Block, Decoder, Dialect, Plain, read_error
 from streamvcr.dialects.bedrock import BedrockConverse
 from streamvcr.dialects.cohere import Cohere
 from streamvcr.dialects.gemini import Gemini
@@ -18,7 +18,16 @@ from streamvcr.errors import UnknownDialectError, UsageError
 from streamvcr.framing import Event
 from streamvcr.parts import FinishReason
 
-__all__ = ["Answer", "Block", "Decoder", "Dialect", "Sink", "read_error", "register_dialect"]
+__all__ = [
+    "Answer",
+    "Block",
+    "Decoder",
+    "Dialect",
+    "Plain",
+    "Sink",
+    "read_error",
+    "register_dialect",
+]
 
 BUILT_IN: tuple[Dialect, ...] = (
     OpenAiChat(),

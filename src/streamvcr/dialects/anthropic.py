@@ -28,6 +28,8 @@ from streamvcr.jsonio import Json
 _SIGNATURE, _REDACTED = "anthropic.signature_delta", "anthropic.redacted_thinking"
 _COUNTS = "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"
 _MESSAGE_FIELDS = {"id", "type", "role", "model", "content", "usage", "stop_reason"}
+_MESSAGE_EXTRAS = {"stop_sequence", "stop_details", "container", "context_management"}
+_MESSAGE_EXTRAS |= {"diagnostics", "incomplete_content", "input_transformations"}
 _EVENT_FIELDS = {"type", "index", "message", "content_block", "delta", "usage", "error"}
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -104,7 +106,8 @@ class _Decoder(Decoder):
 
     def whole(self, body: Json) -> None:
         if body.get("type") == "message":
-            self.message(body)
+            self.other_fields(body, _MESSAGE_FIELDS, _MESSAGE_EXTRAS)
+            self.message({key: body[key] for key in body.keys() & _MESSAGE_FIELDS})
             self.out.terminate()
         else:
             self.event("", body)

@@ -82,7 +82,9 @@ class _Decoder(Decoder):
             self.out.close("tool-input", index)
         for citation in message.get("citations") or ():
             self.citation(citation)
-        self.end(body)
+        known = _END_FIELDS | {"logprobs", "error", "error_type"}
+        self.other_fields(body, known)
+        self.end({key: value for key, value in body.items() if key in known})
 
     def content(self, index: int, content: Json) -> None:
         self.out.reasoning(index, content.get("thinking"))

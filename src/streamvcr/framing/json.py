@@ -63,6 +63,10 @@ class WholeBody(Framing):
     def split(self, buffer: bytes) -> tuple[list[bytes], bytes]:
         return [], buffer
 
+    def is_whole(self, frame: bytes) -> bool:
+        """If its braces balance, what is wrong with it is damage and not an early end."""
+        return JSON_ARRAY.is_whole(frame.rstrip())
+
     def parse(self, frame: bytes) -> Event | None:
         return NDJSON.parse(frame)
 

@@ -21,6 +21,8 @@ def answer_to(response: Response, url: str, body: Any) -> Response:
         same_form = own is wanted and wanted.requested_framing(url, body) is response.framing
         if not (same_form and wanted.adapt(replace(answer), url, body) == answer):
             encoded = encode(chunks, wanted, (url, body))
+            for inject in response.injected:
+                encoded = inject(encoded)
             response = replace(encoded, ending=response.ending)
     headers = {"content-type": response.framing.content_type} | response.headers
     return replace(response, headers=headers, url=url)

@@ -10,7 +10,7 @@ from streamvcr.framing import JSON_ARRAY, WHOLE, Framing
 from streamvcr.jsonio import Json
 from streamvcr.parts import FinishReason
 from streamvcr.streams.chunker import Chunker
-from streamvcr.streams.normalizer import tell
+from streamvcr.streams.normalizer import ENDED_EARLY, tell
 from streamvcr.streams.response import Response
 
 BROKEN_JSON = b'{"garbled":}'
@@ -27,6 +27,8 @@ def encode(
     failure = next((chunk for chunk in source if isinstance(chunk, chunks.StreamError)), None)
     if failure:
         source = source[: source.index(failure)]
+    if failure and failure.message.startswith(ENDED_EARLY):
+        failure = None  # No provider said this. As an in-band error, an SDK could not miss it.
 
     def answer(upto: int) -> Answer:
         whole = _gather(source[:upto], dialect)

@@ -24,7 +24,10 @@ class Outline:
         return len(self.event_frames)
 
     def frame_at(self, position: int) -> int:
-        return self.event_frames[position] if position < len(self) else len(self.frames)
+        """The position after the last event is before what closes the body, like an array's `]`."""
+        if position < len(self):
+            return self.event_frames[position]
+        return self.event_frames[-1] + 1 if self.event_frames else 0
 
     @cached_property
     def kinds(self) -> list[tuple[str, ...]]:

@@ -1,6 +1,6 @@
 """A response as it crossed the wire, with its content coding removed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -26,6 +26,8 @@ class Response:
     """The silence before each read, then before the ending. Missing values are zero."""
     url: str = ""
     named_dialect: Dialect | None = None
+    injected: Sequence[Callable[["Response"], "Response"]] = ()
+    """Each does its harmless faults again. Chunks cannot carry them into another encoding."""
 
     @property
     def body(self) -> bytes:

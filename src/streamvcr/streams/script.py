@@ -68,7 +68,7 @@ class Script:
         self.rewrites: list[Callable[[bytes], bytes]] = []
         self._replaced: dict[int, bytes] = {}
         self._inserted: dict[int, list[bytes | Step]] = defaultdict(list)
-        self._edited = False
+        self._replacers: dict[int, list[Fault]] = defaultdict(list)
         self.opening: list[Fault] = []
         # Harmless faults go first, since they read the events that the others garble.
         for self._fault in sorted(faults, key=lambda fault: fault.breaks):
@@ -89,11 +89,13 @@ class Script:
         return self._replaced.get(index, self.outline.frames[index])
 
     def replace(self, position: int, frame: bytes) -> None:
-        self._replaced[self.outline.frame_at(position)] = frame
+        """The fault fires when the client asks for that event."""
+        index = self.outline.frame_at(position)
+        self._replaced[index] = frame
+        self._replacers[index].append(self._fault)
 
     def insert(self, position: int, *steps: bytes | Step) -> None:
         """The fault fires when the client has read up to `position`."""
-        self._edited = True
         self._inserted[self.outline.frame_at(position)] += [self._fault, *steps]
 
     def fire_at_once(self) -> None:
@@ -101,7 +103,7 @@ class Script:
 
     def steps(self, speed: float | None = None) -> list[Step]:
         steps: Iterator[Step]
-        if self._edited or self._replaced or self.rewrites:
+        if self._inserted or self._replaced or self.rewrites:
             steps = self._by_event(speed)
         else:
             steps = self._by_read(speed)
@@ -147,17 +149,29 @@ class Script:
         clock = 0.0
         for index, frame in enumerate(self.outline.frames):
             items += self._inserted.get(index, ())
+            items += self._replacers.get(index, ())
             if speed:
                 items.append(Pause((self.outline.arrivals_ms[index] - clock) / 1000 / speed))
                 clock = self.outline.arrivals_ms[index]
             items.append(self._replaced.get(index, frame))
         items += self._inserted.get(len(self.outline.frames), ())
-        for is_bytes, group in groupby(items, lambda item: isinstance(item, bytes)):
+        for is_bytes, group in groupby(_marked_once(items), lambda item: isinstance(item, bytes)):
             run: list[Any] = list(group)
             if is_bytes:
                 for rewrite in self.rewrites:
                     run = list(map(rewrite, run))
             yield from [run] if is_bytes else run
+
+
+def _marked_once(items: list[bytes | Step]) -> Iterator[bytes | Step]:
+    """A mark ends a run of reads, and one at every event would keep `rechunk` from joining them."""
+    marked = set()
+    for item in items:
+        if isinstance(item, Fault):
+            if item in marked:
+                continue
+            marked.add(item)
+        yield item
 
 
 def _literal(value: object) -> str:

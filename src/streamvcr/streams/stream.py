@@ -1,6 +1,7 @@
 """`Stream`: one response, read at whichever layer a test needs."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator
+from dataclasses import replace
 
 from streamvcr import dialects
 from streamvcr.chunks import LlmResponseChunk
@@ -84,7 +85,12 @@ class Stream:
         for fault in faults:
             if fault not in fired:
                 raise UsageError(f"{fault} never fires, because the stream ends before it")
-        return Stream(damaged)
+        harmless = [fault for fault in faults if not fault.breaks]
+
+        def again(response: Response) -> Response:
+            return Script(response, harmless).outcome()[0]
+
+        return Stream(replace(damaged, injected=[*damaged.injected, again]))
 
     def __iter__(self) -> Iterator[LlmResponseChunk]:
         return iter(self.chunks())
