@@ -30,11 +30,16 @@ def deadline(seconds: float) -> Iterator[None]:
     if (
         not hasattr(signal, "setitimer")
         or threading.current_thread() is not threading.main_thread()
+        # Someone else's timer, such as pytest-timeout's, is due first.
+        or 0 < signal.getitimer(signal.ITIMER_REAL)[0] < seconds
     ):
         yield
         return
+    interrupted = False
 
     def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
         raise _overdue(seconds)
 
     started = time.monotonic()
@@ -42,12 +47,17 @@ def deadline(seconds: float) -> Iterator[None]:
     pending, interval = signal.setitimer(signal.ITIMER_REAL, seconds, 0.5)
     try:
         yield
+    except Exception:
+        if not interrupted:
+            raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, handler)
-        if pending:  # Someone else's, such as pytest-timeout's.
+        if pending:
             left = max(pending - (time.monotonic() - started), 0.001)
             signal.setitimer(signal.ITIMER_REAL, left, interval)
+    if interrupted:  # The code caught it, or raised another error for it.
+        raise _overdue(seconds)
 
 
 @asynccontextmanager
@@ -58,13 +68,14 @@ async def adeadline(seconds: float) -> AsyncIterator[None]:
         if library.__name__ == "trio":
             with library.move_on_after(seconds) as scope:
                 yield
-            if scope.cancelled_caught:
+            if scope.cancel_called:
                 raise _overdue(seconds)
             return
         try:
             async with library.timeout(seconds) as timeout:
                 yield
-        except TimeoutError:
-            if timeout.expired():
-                raise _overdue(seconds) from None
-            raise
+        except Exception:
+            if not timeout.expired():
+                raise
+        if timeout.expired():
+            raise _overdue(seconds)

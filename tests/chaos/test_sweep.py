@@ -1,8 +1,11 @@
 """The sweep catches each planted bug, and cries wolf at no careful consumer."""
 
 import asyncio
+import contextlib
+import functools
 import itertools
 import signal
+import time
 
 import httpx2
 import openai
@@ -17,6 +20,7 @@ from streamvcr import Stream, SweepFailure, UsageError, chunks, faults, use_cass
 from streamvcr.chaos.injector import Injector
 from streamvcr.chaos.sweep import Chaos
 from streamvcr.errors import CassetteFailure
+from streamvcr.waiting import deadline
 
 BUGS = {
     "ignores truncation": "swallowed",
@@ -136,6 +140,16 @@ def test_losing_only_the_usage_is_no_finding(sweep):
     assert sweep(consume, faults=["truncate"]).findings == []
 
 
+@pytest.mark.parametrize("answer", ["3", "a"])
+def test_a_short_answer_is_not_mistaken_for_the_usage(sweep, answer):
+    def usage():
+        whole_text(stream := received(url=chat.NOWHERE))  # With no dialect, usage stays.
+        return [chunk for chunk in stream if isinstance(chunk, chunks.Usage)]
+
+    stream = Stream.from_chunks(text_chunks(answer))
+    assert sweep(usage, stream, faults=["truncate"]).findings == []
+
+
 @pytest.mark.parametrize(
     "is_error", [lambda item: item.startswith("!"), lambda said: said[-1] == "!"]
 )
@@ -165,9 +179,11 @@ def test_a_response_that_is_not_a_stream_is_swept(sweep):
         response = httpx2.post(URL, json={})
         return response.text if response.is_success else 1 / 0
 
-    assert {
-        f.fault.name for f in findings(sweep, consume, faults=["truncate", "stream_error"])
-    } == {"truncate"}
+    assert {f.fault.name for f in findings(sweep, consume)} == {
+        "decode_error",
+        "truncate",
+        "unknown_field",
+    }
 
 
 def test_an_assertion_fails_the_sweep_and_names_the_fault(sweep):
@@ -187,6 +203,11 @@ def test_an_assertion_fails_the_sweep_and_names_the_fault(sweep):
         (chat.ask, {"is_error": bool}, "counts as an error"),
         (chat.ask, {"faults": ["trunkate"]}, "Did you mean 'truncate'"),
         (chat.ask, {"faults": []}, "none of the chosen faults"),
+        (chat.ask, {"faults": ["stall", faults.stall(request=1)]}, r"request=1\) fits none"),
+        (chat.ask, {"positions": [1, "tool-call"]}, "Its positions are 0 to 5"),
+        (lambda: chat.ask() is not None, {"faults": ["truncate"]}, "when no answer arrives"),
+        (chat.ask, {"faults": ["truncate"], "key": type}, "when no answer arrives"),
+        (functools.cache(chat.ask), {}, "turn its cache off"),
         (chat.ask, {"allow": ["leak"]}, "Did you mean 'leaked'"),
         (chat.ask, {"raise": KeyError}, "Did you mean 'raises'"),
         (lambda: "no request", {}, "made no request"),
@@ -251,3 +272,161 @@ def test_only_the_undisturbed_run_goes_live(provider, tmp_path):
         Chaos(cassette).sweep(chat.ask, faults=["disconnect", "http_error"])
     assert len(provider.seen) == 2
     assert streamvcr.load(tmp_path / "c.json").stream.message().text == "ab"
+
+
+def received(prompt="Hi", url=URL):
+    response = httpx2.post(url, json={"q": prompt, "stream": True})
+    return Stream.from_bytes(response.raise_for_status().content, "openai-chat")
+
+
+def whole_text(stream):
+    if error := stream.message().error:
+        raise ValueError(error.message)
+    return stream.message().text
+
+
+@pytest.mark.parametrize("follow_up", [False, True])
+def test_an_answer_that_is_flushed_only_at_the_last_event_is_swallowed(sweep, follow_up):
+    def consume():
+        stream = received()
+        text = whole_text(stream)
+        flushed = text if b"[DONE]" in stream.to_bytes() else ""
+        return whole_text(received(flushed)) if follow_up else flushed
+
+    streams = [Stream.from_chunks(text_chunks("Hello", " there"))] * (1 + follow_up)
+    found = findings(sweep, consume, *streams, faults=["truncate"])
+    assert {finding.line for finding in found} == {
+        "llm_faults.truncate(at=4)",
+        "llm_faults.truncate(at=4, inside=True)",
+    }
+
+
+def test_a_choice_that_is_cut_after_the_first_has_stopped_is_swallowed(sweep):
+    def event(index, text, reason="null"):
+        choice = f'{{"index":{index},"delta":{{"content":"{text}"}},"finish_reason":{reason}}}'
+        return f'data: {{"choices":[{choice}]}}\n\n'.encode()
+
+    def consume():
+        stream = received()
+        return [whole_text(stream), *(stream.message(n).text for n in stream.choices[1:])]
+
+    reads = [event(0, "Yes", '"stop"'), event(1, "Yes"), event(1, " indeed", '"stop"')]
+    found = findings(sweep, consume, Stream.from_bytes(reads), faults=["truncate"])
+    assert {finding.fault.arguments["at"] for finding in found} == {1, 2}
+
+
+def test_a_tuple_of_parts_is_judged_like_a_list(sweep):
+    assert sweep(lambda: tuple(received().parts()), faults=["truncate"]).findings == []
+
+    def unclosed():
+        said = received().parts()
+        failed = said[-1].kind_name() == "error"
+        return tuple(part for part in said if not (failed and part.kind_name() == "text-end"))
+
+    assert {f.kind for f in findings(sweep, unclosed, faults=["truncate"])} == {"contract"}
+
+
+def test_a_sentinel_in_the_result_is_the_same_each_time(sweep):
+    done = object()
+    assert sweep(lambda: [whole_text(received()), done], faults=["truncate"]).findings == []
+
+
+def test_is_error_for_items_is_not_asked_about_the_whole(sweep):
+    def consume():
+        message = received().message()
+        return [message.text, *([404] if message.error else [])]
+
+    report = sweep(consume, faults=["truncate"], is_error=lambda item: not isinstance(item, str))
+    assert report.findings == []
+
+
+def test_a_position_need_only_be_in_one_request(sweep):
+    report = sweep(Consumer(), *agent_turn(), faults=["stall"], positions=["tool-input-delta"])
+    assert [repr(case.fault) for case in report.cases] == ["stall(at=3)"]
+
+
+def test_a_named_fault_that_fits_no_request_says_so(sweep, llm_faker):
+    with pytest.raises(UsageError, match="keepalive fits none"):
+        sweep(CAREFUL["ollama"], llm_faker.stream(), faults=["truncate", "keepalive"])
+
+
+def test_plain_text_gets_no_damage_that_nobody_could_tell(sweep):
+    def consume():
+        return httpx2.get(chat.NOWHERE).raise_for_status().text
+
+    report = sweep(consume, Stream.from_bytes(b"All is well"))
+    assert "disconnect" in {case.fault.name for case in report.cases if case.fired}
+
+
+def test_requests_may_come_in_another_order_in_each_run(sweep):
+    runs = itertools.count()
+
+    def consume():
+        prompts = ["long", "short"][:: -1 if next(runs) % 2 else 1]
+        return {prompt: received(prompt).parts() for prompt in prompts}
+
+    long, short = (Stream.from_chunks(text_chunks(*text)) for text in ("abcdefgh", "z"))
+
+    def is_error(said):
+        return any(parts[-1].kind_name() == "error" for parts in said.values())
+
+    report = sweep(consume, long, short, faults=["decode_error"], is_error=is_error)
+    assert {case.mark for case in report.cases} == {".", "-"}
+
+
+def test_a_long_difference_is_shown_where_it_is(sweep):
+    def consume():
+        return {"padding": "x" * 200, "said": chat.ask(), "trailer": "x" * 200}
+
+    [finding] = findings(sweep, consume, faults=[faults.truncate(at=2)])
+    assert "'said': 'a'," in finding.detail
+    assert "'said': 'abc'," in finding.detail
+
+
+@pytest.mark.asyncio
+async def test_an_assertion_in_a_task_group_fails_the_sweep(llm_cassette, llm_chaos):
+    async def check():
+        assert chat.ask() == "ab"
+
+    async def consume():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(check())
+        return True
+
+    llm_cassette.enqueue(Stream.from_chunks(text_chunks("a", "b")))
+    with pytest.raises(ExceptionGroup, match=r"injected: llm_faults\.truncate"):
+        await llm_chaos.asweep(consume, faults=["truncate"])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="interrupting a wait takes a signal")
+def test_a_hang_counts_though_the_consumer_catches_its_interruption(sweep):
+    def consume():
+        if (text := chat.ask()) != "abc":
+            with contextlib.suppress(BaseException):
+                time.sleep(30)
+            raise ValueError("cut")
+        return text
+
+    found = findings(sweep, consume, faults=[faults.truncate(2)], timeout=0.1, patience=0.05)
+    assert [finding.kind for finding in found] == ["hung"]
+
+
+@pytest.mark.asyncio
+async def test_a_hang_counts_though_the_consumer_catches_its_cancellation(llm_cassette, llm_chaos):
+    async def consume():
+        if (text := chat.ask()) != "ab":
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(30)
+            return ValueError("cut")
+        return text
+
+    llm_cassette.enqueue(Stream.from_chunks(text_chunks("a", "b")))
+    settings = {"faults": [faults.truncate(2)], "timeout": 0.1, "patience": 0.05}
+    report = await llm_chaos.asweep(consume, allow=["hung"], **settings)
+    assert [finding.kind for finding in report.findings] == ["hung"]
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="a timer takes a signal")
+def test_an_earlier_timer_of_someone_else_still_fires():
+    with pytest.raises(CassetteFailure, match=r"after 0\.05 s"), deadline(0.05), deadline(5):
+        time.sleep(2)

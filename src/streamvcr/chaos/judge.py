@@ -2,17 +2,21 @@
 
 import copy
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from streamvcr import chunks, parts
+from streamvcr.chaos.substance import Substance
 from streamvcr.errors import CassetteFailure, CassetteMiss, Hang, UsageError
 from streamvcr.streams.contract import are_parts, check_contract
 from streamvcr.streams.message import Message
+from streamvcr.streams.response import Response
 
 _ERRORS = (parts.Error, chunks.DecodeError, chunks.StreamError, Exception)
+_SEQUENCES = (list, tuple, deque)
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = 60
 
@@ -32,6 +36,7 @@ class Judge:
     def __init__(
         self,
         undisturbed: Any,
+        responses: Iterable[Response],
         key: Callable[[Any], Any] | None,
         is_error: Callable[[Any], bool] | None,
         raises: type[BaseException] | tuple[type[BaseException], ...] | None,
@@ -44,9 +49,9 @@ class Judge:
                 "the undisturbed result is None, so there is nothing to judge: "
                 "return the answer, or an iterator over it"
             )
-        with suppress(TypeError):  # The function may fill the same list again in each run.
-            self._expected = copy.deepcopy(self._expected)
-        self._returns_parts = isinstance(undisturbed, list) and are_parts(undisturbed)
+        self._expected = _kept(self._expected)  # The function may fill the same list in each run.
+        self._substance = Substance(responses, self._expected)
+        self._returns_parts = isinstance(undisturbed, _SEQUENCES) and are_parts(list(undisturbed))
         self._error_tests = [_has_error, *(_ways_to_ask(is_error, undisturbed) if is_error else ())]
         if self._reports_error(undisturbed):
             raise UsageError(
@@ -55,7 +60,7 @@ class Judge:
             )
 
     def check_repeatable(self, again: Any) -> None:
-        if not self._is_same(again):
+        if not self.is_same(again):
             raise UsageError(
                 f"two undisturbed runs differ: {self._difference(again)}. "
                 "Pass key= to pick what to compare, such as the text."
@@ -69,9 +74,8 @@ class Judge:
             yield "hung", str(outcome.failure)
             return
         if isinstance(outcome.failure, CassetteMiss):
-            if not after_stop:
-                differences = str(outcome.failure).splitlines()[3:6]
-                yield kind, " ".join(["it sent another follow-up:", *map(str.strip, differences)])
+            differences = str(outcome.failure).splitlines()[3:6]
+            yield kind, " ".join(["it sent another follow-up:", *map(str.strip, differences)])
             return
         if outcome.raised:
             error = f"it raised {outcome.raised.__name__}: {_short.repr(outcome.message)}"
@@ -80,19 +84,26 @@ class Judge:
             elif self._raises and not issubclass(outcome.raised, self._raises):
                 yield "wrong-error", error
         else:
-            excused = breaks and (after_stop or self._reports_error(outcome.result))
-            if not (excused or self._is_same(outcome.result)):
-                yield kind, f"no error, but {self._difference(outcome.result)}"
-            if self._returns_parts and isinstance(outcome.result, list):
-                yield from (("contract", str(v)) for v in check_contract(outcome.result)[:1])
+            result = outcome.result
+            excused = breaks and self._reports_error(result)
+            if not (excused or self.is_same(result) or (after_stop and self._has_answer(result))):
+                yield kind, f"no error, but {self._difference(result)}"
+            if self._returns_parts and isinstance(result, _SEQUENCES):
+                yield from (("contract", violation) for violation in _violations(result)[:1])
         if outcome.leaked:
             yield "leaked", "the response was left open"
 
     def _reports_error(self, result: Any) -> bool:
         return any(_ask(test, result) for test in self._error_tests)
 
-    def _is_same(self, result: Any) -> bool:
+    def is_same(self, result: Any) -> bool:
         return _ask(lambda result: self._key(result) == self._expected, result) is True
+
+    def _has_answer(self, result: Any) -> bool:
+        """`key` may fail for want of the usage, and then the whole result speaks."""
+        with suppress(Exception):
+            result = self._key(result)
+        return self._substance.is_in(result)
 
     def _difference(self, result: Any) -> str:
         try:
@@ -100,17 +111,54 @@ class Judge:
         except Exception as error:
             return f"key= raised {error!r}"
         where = ""
-        if isinstance(got, list | str) and type(got) is type(expected):
-            pairs = enumerate(zip(got, expected, strict=False))
-            at = next((n for n, (a, b) in pairs if a != b), min(len(got), len(expected)))
-            start = at if isinstance(got, list) else max(at - 25, 0)
-            span = slice(start, start + (1 if isinstance(got, list) else 200))
+        if isinstance(got, list | tuple | str) and type(got) is type(expected):
+            at = _first_difference(got, expected)
+            start = max(at - 25, 0) if isinstance(got, str) else at
+            span = slice(start, start + (200 if isinstance(got, str) else 1))
             got, expected, where = got[span], expected[span], f" from [{start}]" if start else ""
-        return f"the result{where} is {_short.repr(got)}, not {_short.repr(expected)}"
+        return f"the result{where} is {_contrast(got, expected)}"
+
+
+def _first_difference(got: Sequence[Any], expected: Sequence[Any]) -> int:
+    pairs = enumerate(zip(got, expected, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(got), len(expected)))
+
+
+def _contrast(got: Any, expected: Any) -> str:
+    """Shortened, two long values may look the same, so they are cut around their difference."""
+    shown = [_short.repr(got), _short.repr(expected)]
+    if not isinstance(got, str) and any("..." in text for text in shown):
+        whole = [repr(got), repr(expected)]
+        start = max(_first_difference(*whole) - 30, 0)
+        shown = [
+            "..." * (start > 0) + text[start : start + 70] + "..." * (len(text) > start + 70)
+            for text in whole
+        ]
+    return ", not ".join(shown)
+
+
+def _kept(value: Any) -> Any:
+    """A copy, as deep as leaves it equal: a sentinel is equal only to itself."""
+    for make in (copy.deepcopy, copy.copy):
+        with suppress(Exception):
+            if (twin := make(value)) == value:
+                return twin
+    return value
+
+
+def _items(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, _SEQUENCES) else [result]
+
+
+def _violations(result: Any) -> list[str]:
+    try:
+        return list(map(str, check_contract(result)))
+    except UsageError as stranger:  # Such as an exception in place of an `Error` part.
+        return [str(stranger)]
 
 
 def _has_error(result: Any) -> bool:
-    return any(map(_is_error, result if isinstance(result, list) else [result]))
+    return any(map(_is_error, _items(result)))
 
 
 def _is_error(value: Any) -> bool:
@@ -124,9 +172,11 @@ def _ways_to_ask(is_error: Callable[[Any], bool], undisturbed: Any) -> list[Call
     ways = [is_error]
     if isinstance(undisturbed, Sequence) and not isinstance(undisturbed, str | bytes):
         ways.append(lambda result: any(map(is_error, result)))
-    if not (usable := [way for way in ways if _ask(way, undisturbed) is not None]):
+    verdicts = {way: _ask(way, undisturbed) for way in ways}
+    if set(verdicts.values()) == {None}:
         is_error(undisturbed)  # Raises the user's own mistake.
-    return usable
+    # Asked the way it was not written for, it may take a good answer for an error.
+    return [way for way in ways if verdicts[way] is False] or ways
 
 
 def _ask(test: Callable[[Any], Any], result: Any) -> bool | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Literal, get_args
 
-from streamvcr import faults
+from streamvcr import faults, jsonio
 from streamvcr.cassettes.options import unknown_name
 from streamvcr.errors import UsageError
 from streamvcr.framing import EVENTSTREAM
@@ -23,32 +23,60 @@ _NAMES = [name for name in faults.__all__ if name != "Fault"]
 def check_choice(choice: Choice) -> None:
     if isinstance(choice, str) and choice != "all":
         raise UsageError(f'faults is "all" or a list, such as [{choice!r}]')
-    for item in () if choice in (None, "all") else choice or ():
+    for item in _chosen(choice):
         if not isinstance(item, Fault) and _name(item) not in _NAMES:
             raise UsageError(unknown_name("fault", _name(item), _NAMES))
 
 
 def faults_for(
-    response: Response, request: int, choice: Choice, positions: Positions
+    responses: Sequence[Response], choice: Choice, positions: Positions
+) -> list[list[Fault]]:
+    """For each request. A chosen fault or position must fit at least one response."""
+    if isinstance(positions, str) and positions not in ("sampled", "all"):
+        raise UsageError(f'positions is "sampled", "all" or a list, not {positions!r}')
+    outlines = [outline(response) for response in responses]
+    for at in () if isinstance(positions, str) else positions:
+        if not any(fits(faults.stall(at), response) for response in responses):
+            outlines[0].position(at)  # Raises, with the positions that exist.
+    planned = [list(_fitting(events, n, choice, positions)) for n, events in enumerate(outlines)]
+    tried = {key for each in planned for fault in each for key in (fault, fault.name)}
+    for item in _chosen(choice):
+        if (wanted := item if isinstance(item, Fault) else _name(item)) not in tried:
+            raise UsageError(
+                f"{wanted} fits none of the {len(responses)} request(s) that were made"
+            )
+    return planned
+
+
+def _chosen(choice: Choice) -> Sequence[str | Callable[..., Fault] | Fault]:
+    return () if choice is None or isinstance(choice, str) else choice
+
+
+def _fitting(
+    events: Outline, request: int, choice: Choice, positions: Positions
 ) -> Iterator[Fault]:
-    """Those that make no sense for this response are left out."""
+    response = events.response
     if choice is None or isinstance(choice, str):
         makers = list(_catalogue(response, everything=choice == "all"))
     else:
         yield from (item for item in choice if isinstance(item, Fault) and item.request == request)
         names = {_name(item) for item in choice if not isinstance(item, Fault)}
-        usual = [maker for maker in _catalogue(response, False) if maker.func.__name__ in names]
-        only_by_name = names - {maker.func.__name__ for maker in usual}
+        usual = [maker for maker in _catalogue(response, False) if _name(maker.func) in names]
+        only_by_name = names - {_name(maker.func) for maker in usual}
         makers = [*usual, *(m for m in _catalogue(response, True) if _name(m.func) in only_by_name)]
-    where = _positions(outline(response), positions)
+    where = _positions(events, positions)
     for make in makers:
         for at in [{"at": at} for at in where] if _name(make.func) in _POSITIONED else [{}]:
-            fault = make(**at, request=request)
-            try:
-                Script(response, [fault])
-            except UsageError:
-                continue
-            yield fault
+            if fits(fault := make(**at, request=request), response):
+                yield fault
+
+
+def fits(fault: Fault, response: Response) -> bool:
+    try:
+        Script(response, [fault])
+    except UsageError:
+        return False
+    return True
 
 
 def _name(item: object) -> str:
@@ -59,14 +87,18 @@ def _catalogue(response: Response, everything: bool) -> Iterator[partial[Fault]]
     """Without `everything`, only what a careful consumer on the official SDK can handle."""
     dialect = response.dialect
     if response.succeeded:
+        # In a file or in plain text, no consumer can tell damage or a clean early end.
+        _, first = next(response.events(), ("", b""))
+        telling = everything or dialect or isinstance(jsonio.loads_or_none(first), dict | list)
         usual: faults.Garble = "checksum" if response.framing is EVENTSTREAM else "json"
-        for kind in get_args(faults.Garble) if everything else [usual]:
-            yield partial(faults.decode_error, kind=kind)
+        if telling:
+            for kind in get_args(faults.Garble) if everything else [usual]:
+                yield partial(faults.decode_error, kind=kind)
         for number, shape in enumerate(
             dialect.error_frames("", response.framing) if dialect else ()
         ):
             yield partial(faults.stream_error, shape=shape if number else None)
-        for cut in (faults.truncate, faults.disconnect):
+        for cut in (faults.truncate, faults.disconnect) if telling else [faults.disconnect]:
             yield from (partial(cut), partial(cut, inside=True))
         yield partial(faults.stall)
     # botocore waits up to a second after a 429, whatever the response asks for.
@@ -90,9 +122,8 @@ def _positions(events: Outline, positions: Positions) -> list[int]:
     if positions == "all":
         return list(range(len(events)))
     if positions != "sampled":
-        if isinstance(positions, str):
-            raise UsageError(f'positions is "sampled", "all" or a list, not {positions!r}')
-        return sorted(set(map(events.position, positions)))
+        present = [at for at in positions if fits(faults.stall(at), events.response)]
+        return sorted(set(map(events.position, present)))
     alike = defaultdict(list)
     for position, kinds in enumerate(events.kinds):
         before = events.kinds[position - 1] if position else None

@@ -97,10 +97,13 @@ async def _adrained(result: Any) -> Any:
 
 def _is_failed_check(error: BaseException) -> bool:
     """An `assert` inside a provider's SDK is only that SDK's way to raise."""
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_failed_check, error.exceptions))
     if not isinstance(error, AssertionError):
         return False
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return frame.f_globals.get("__name__", "").partition(".")[0] not in _SDKS
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module = frames[-1].f_globals.get("__name__", "") if frames else ""
+    return module.partition(".")[0] not in _SDKS
 
 
 @dataclass
@@ -155,43 +158,57 @@ class _Sweep:
         self.deck, self.settings = deck, settings
         self.patience = settings.get("patience", 1.0)
         self.report = Report(allowed=allow)
+        self.unneeded: set[int] = set()
+        """The requests whose answers have no bearing on the result."""
 
     def runs(self) -> Generator[_Run, None, None]:
         """Each run is carried out by the caller, before it asks for the next."""
         __tracebackhide__ = True
+        started = time.monotonic()
         yield (first := _Run(self.deck, None, _A_DAY, Outcome(), len(self.deck.calls)))
+        self._allow_time(time.monotonic() - started)
         if self.deck.failures:
             raise self.deck.failures[0]
-        given = self.settings
-        self.judge = Judge(
-            first.outcome.result, given.get("key"), given.get("is_error"), given.get("raises")
-        )
         answers = {c: source for c in first.calls if (source := self.deck.source_of(c))}
         self.script = list(without_overcome_errors(self.deck, answers).values())
+        given = self.settings
+        self.judge = Judge(
+            first.outcome.result,
+            [interaction.response for interaction in self.script],
+            given.get("key"),
+            given.get("is_error"),
+            given.get("raises"),
+        )
         if not self.script:
             raise UsageError("the function made no request, so there is nothing to sweep")
 
         started = time.monotonic()
         with self.deck.standing_in(self.script) as stand_in:
-            yield (second := _Run(stand_in, None, _A_DAY, Outcome()))
+            yield (second := _Run(stand_in, None, self.limit, Outcome()))
             if stand_in.failures:
                 raise stand_in.failures[0]
             self.judge.check_repeatable(second.outcome.result)
             self._findings(second, after_stop=False)
-        self.usual_seconds = time.monotonic() - started
-        self.limit = given.get("timeout", 10.0) + self.patience + 10 * self.usual_seconds
-        for number, call in enumerate(second.calls):
-            assert call.source
-            yield from self._runs_on(number, call.source)
+        self._allow_time(time.monotonic() - started)
+        sources = [call.source for call in second.calls if call.source]
+        if not sources:
+            raise UsageError("the function made no request the second time: turn its cache off")
+        responses = [source.response for source in sources]
+        planned = plan.faults_for(responses, given.get("faults"), given.get("positions", "sampled"))
+        for source, faults in zip(sources, planned, strict=True):
+            yield from self._runs_on(source, faults)
 
-    def _runs_on(self, number: int, source: Interaction) -> Iterator[_Run]:
+    def _allow_time(self, usual_seconds: float) -> None:
+        self.usual_seconds = usual_seconds
+        self.limit = self.settings.get("timeout", 10.0) + self.patience + 10 * usual_seconds
+
+    def _runs_on(self, source: Interaction, faults: list[Fault]) -> Iterator[_Run]:
         response, events = source.response, outline(source.response)
         dialect = response.dialect.name if response.dialect else "unknown dialect"
         path = self.deck.cleaner.redactor.text(urls.comparable(source.request.url)[1])
         self.report.requests.append(f"{path}, {dialect}, {len(events)} events")
         waited_for: set[str] = set()
-        choice, positions = self.settings.get("faults"), self.settings.get("positions", "sampled")
-        for fault in plan.faults_for(response, number, choice, positions):
+        for fault in faults:
             if row_of(fault) in waited_for:
                 self.report.cases.append(Case(fault, fired=False))
                 continue
@@ -200,15 +217,29 @@ class _Sweep:
                 stand_in.arm(fault)
                 yield (run := _Run(stand_in, fault, self.limit, Outcome()))
                 playbacks = [call.playback for call in run.calls if call.playback]
-                at = fault.arguments.get("at")
-                after_stop = fault.breaks and at is not None and events.position(at) > events.stop
-                fired = any(playback.fired for playback in playbacks)
-                self.report.cases.append(Case(fault, fired, self._findings(run, after_stop)))
+                self.report.cases.append(self._case(run, fault, source))
             stalled = any(playback.waited for playback in playbacks)
             if stalled or isinstance(run.outcome.failure, Hang):
                 waited_for.add(row_of(fault))
                 if not stalled:  # The sweep has failed, so the other rows need not wait as long.
                     self.limit = min(self.limit, 2 * self.patience + 10 * self.usual_seconds)
+
+    def _case(self, run: _Run, fault: Fault, planned: Interaction) -> Case:
+        hit = next((call for call in run.calls if fault in call.faults), None)
+        # Threads send their requests in any order, so the fault may have met another response.
+        source = (hit and hit.source) or planned
+        if source is not planned and not plan.fits(fault, source.response):
+            return Case(fault, fired=False)
+        at, events = fault.arguments.get("at"), outline(source.response)
+        after_stop = fault.breaks and at is not None and events.position(at) > events.stop
+        fired = bool(hit and hit.playback and hit.playback.fired)
+        findings = self._findings(run, after_stop)
+        if fired and fault.name == "truncate" and at == 0:
+            returned = not (run.outcome.raised or run.outcome.failure)
+            retried = len(run.calls) > len(self.script)
+            if returned and not retried and self.judge.is_same(run.outcome.result):
+                self.unneeded.add(fault.request)
+        return Case(fault, fired, findings)
 
     def _findings(self, run: _Run, after_stop: bool) -> list[Finding]:
         for failure in run.deck.failures[:1]:
@@ -230,4 +261,10 @@ class _Sweep:
             raise SweepFailure(self.report)
         if not any(case.fired for case in self.report.cases):
             raise UsageError("none of the chosen faults could fire on this traffic")
+        if len(self.unneeded) == len(self.report.requests):
+            raise UsageError(
+                "the result is the same when no answer arrives, so there is nothing to judge: "
+                "return the answer, or an iterator over it. To see it: "
+                "llm_faults.truncate(at=0)"
+            )
         return self.report
