@@ -250,9 +250,9 @@ def test_a_consumer_that_spins_cannot_hang_the_run(sweep):
 
 
 @pytest.mark.asyncio
-@pytest.mark.parametrize(("own_deadline", "kinds"), [(None, ["hung"]), (0.3, [])])
+@pytest.mark.parametrize(("own_deadline", "kinds", "waits"), [(None, ["hung"], 1), (0.3, [], 3)])
 async def test_an_async_iterator_may_bring_its_own_deadline(
-    llm_cassette, llm_chaos, own_deadline, kinds
+    llm_cassette, llm_chaos, own_deadline, kinds, waits
 ):
     async def lines():
         async with asyncio.timeout(own_deadline), httpx2.AsyncClient(timeout=None) as client:
@@ -263,7 +263,24 @@ async def test_an_async_iterator_may_bring_its_own_deadline(
     llm_cassette.enqueue(Stream.from_chunks(text_chunks("a", "b")))
     report = await llm_chaos.asweep(lines, faults=["stall"], allow=["hung"], patience=0.6)
     assert [finding.kind for finding in report.findings] == kinds
-    assert sum(case.fired for case in report.cases) == 1
+    assert sum(case.fired for case in report.cases) == waits
+
+
+@pytest.mark.asyncio
+async def test_a_deadline_for_the_first_token_only_still_hangs(llm_cassette, llm_chaos):
+    async def reads():
+        async with (
+            httpx2.AsyncClient(timeout=None) as client,
+            client.stream("POST", URL, json={"stream": True}) as response,
+            asyncio.timeout(0.2) as first_token,
+        ):
+            async for read in response.aiter_raw():
+                first_token.reschedule(None)
+                yield read
+
+    llm_cassette.enqueue(Stream.from_chunks(text_chunks("a", "b", "c")))
+    report = await llm_chaos.asweep(reads, faults=["stall"], allow=["hung"], patience=0.4)
+    assert [(f.kind, f.line) for f in report.findings] == [("hung", "llm_faults.stall(at=2)")]
 
 
 def test_only_the_undisturbed_run_goes_live(provider, tmp_path):

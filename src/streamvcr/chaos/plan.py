@@ -79,6 +79,14 @@ def fits(fault: Fault, response: Response) -> bool:
     return True
 
 
+def midway_and_last(row: list[Fault], events: Outline) -> set[Fault]:
+    """Those that come nearest to the middle of the answer, and to its stop reason."""
+    return {
+        min(row, key=lambda fault: abs(events.position(fault.arguments.get("at")) - goal))
+        for goal in (events.position(None), events.stop)
+    }
+
+
 def _name(item: object) -> str:
     return str(getattr(item, "__name__", item))
 

@@ -207,9 +207,9 @@ class _Sweep:
         dialect = response.dialect.name if response.dialect else "unknown dialect"
         path = self.deck.cleaner.redactor.text(urls.comparable(source.request.url)[1])
         self.report.requests.append(f"{path}, {dialect}, {len(events)} events")
-        waited_for: set[str] = set()
+        skipped: set[Fault] = set()
         for fault in faults:
-            if row_of(fault) in waited_for:
+            if fault in skipped:
                 self.report.cases.append(Case(fault, fired=False))
                 continue
             with self.deck.standing_in(self.script) as stand_in:
@@ -219,10 +219,13 @@ class _Sweep:
                 playbacks = [call.playback for call in run.calls if call.playback]
                 self.report.cases.append(self._case(run, fault, source))
             stalled = any(playback.waited for playback in playbacks)
-            if stalled or isinstance(run.outcome.failure, Hang):
-                waited_for.add(row_of(fault))
-                if not stalled:  # The sweep has failed, so the other rows need not wait as long.
-                    self.limit = min(self.limit, 2 * self.patience + 10 * self.usual_seconds)
+            hung = isinstance(run.outcome.failure, Hang)
+            if stalled or hung:
+                row = [other for other in faults if row_of(other) == row_of(fault)]
+                # A deadline of the code's own may guard only the first token.
+                skipped |= set(row) - (set() if hung else plan.midway_and_last(row, events))
+            if hung and not stalled:  # The sweep has failed, so other rows need not wait as long.
+                self.limit = min(self.limit, 2 * self.patience + 10 * self.usual_seconds)
 
     def _case(self, run: _Run, fault: Fault, planned: Interaction) -> Case:
         hit = next((call for call in run.calls if fault in call.faults), None)
