@@ -142,6 +142,66 @@ def test_a_key_that_a_later_request_reveals_is_taken_from_earlier_ones(provider,
     assert KEY not in (tmp_path / "c.json").read_text()
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"mcp_servers": [{"name": "m", "authorization_token": KEY}]},
+        {"tools": [{"type": "mcp", "authorization": KEY}]},
+        {"tools": [{"type": "mcp", "headers": {"Authorization": f"Bearer {KEY}"}}]},
+        {"tools": [{"type": "mcp", "headers": {"X-Api-Key": KEY}}]},
+        {"data_sources": [{"parameters": {"authentication": {"type": "api_key", "key": KEY}}}]},
+        {"api_key": KEY, "padding": "x" * 100_000},
+    ],
+)
+def test_a_credential_in_a_field_of_the_body_reaches_no_file(provider, tmp_path, fields):
+    provider.default = lambda seen: says(seen, "Signed in with ", KEY)
+    with use_cassette(tmp_path / "c.json", "once"):
+        chat.ask(extra_body=fields)
+    assert KEY not in (tmp_path / "c.json").read_text()
+
+    with use_cassette(tmp_path / "c.json"):
+        said = chat.ask(extra_body=json.loads(json.dumps(fields).replace(KEY, "dummy")))
+    assert said == f"Signed in with {MARKER}"
+
+
+def test_what_is_only_named_like_a_credential_stays(provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("COOKIE_DOMAIN", "shop.example.com")
+    monkeypatch.setenv("AUTHORIZATION_URL", "https://example.com/login")
+    call = {"type": "tool_use", "input": {"password": "correct horse battery staple"}}
+    body = {"system": "shop.example.com https://example.com/login", "messages": [{"call": call}]}
+    with use_cassette(tmp_path / "c.json", "once"):
+        httpx2.post(f"{provider.url}/v1/messages", json=body)
+    assert streamvcr.load(tmp_path / "c.json").requests[0].json == body
+
+
+def test_a_named_secret_may_be_missing_in_a_replay(provider, tmp_path):
+    with use_cassette(tmp_path / "c.json", "once", secrets=["hunter2"]):
+        chat.ask("hunter2")
+    with use_cassette(tmp_path / "c.json", secrets=[None]):
+        assert chat.ask("other") == f"You said: {MARKER}"
+
+
+def test_a_brotli_body_is_decoded_and_then_redacted(provider, tmp_path):
+    brotli = pytest.importorskip("brotli")
+    headers = {"content-type": "application/json", "content-encoding": "br"}
+    provider.default = Reply([brotli.compress(json.dumps({"said": KEY}).encode())], 200, headers)
+    with use_cassette(tmp_path / "c.json", "once", secrets=[KEY]):
+        httpx2.get(provider.url)
+    with use_cassette(tmp_path / "c.json"):
+        answer = httpx2.get(provider.url)
+    assert (answer.json(), answer.headers.get("content-encoding")) == ({"said": MARKER}, None)
+
+
+def test_a_body_that_cannot_be_decoded_is_not_recorded(provider, tmp_path):
+    provider.default = Reply([b"opaque"], 200, {"content-encoding": "compress"})
+    with (
+        pytest.raises(CassetteFailure, match="'compress', which cannot be decoded"),
+        use_cassette(tmp_path / "c.json", "once"),
+    ):
+        httpx2.get(provider.url)
+    assert not (tmp_path / "c.json").exists()
+
+
 def test_a_miss_shows_no_secret(provider, tmp_path):
     with use_cassette(tmp_path / "c.json", "once"):
         chat.ask()

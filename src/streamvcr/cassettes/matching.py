@@ -85,7 +85,7 @@ def _fits(recorded: str, sent: str) -> bool:
 def _differences(old: _Facts, new: _Facts, any_origin: bool) -> Iterator[tuple[str, Any, Any]]:
     if old.method != new.method:
         yield "method", old.method, new.method
-    if not (_fits(old.path, new.path) and (any_origin or old.origin == new.origin)):
+    if not (_fits(old.path, new.path) and (any_origin or _fits(old.origin, new.origin))):
         yield "url", old.origin + old.path, new.origin + new.path
     yield from jsonpath.differences(old.headers, new.headers, _fits, "headers")
     yield from jsonpath.differences(old.body, new.body, _fits)
@@ -117,7 +117,7 @@ class Shelf:
         for interaction in interactions:
             facts = _facts(interaction.request, ignore)
             self._by_key.setdefault(key := facts.key, deque()).append((facts.origin, interaction))
-            if _MARKER in key:
+            if _MARKER in key or MARKER in facts.origin:
                 self._redacted[interaction] = facts
 
     def key(self, request: Request) -> tuple[str, bytes]:

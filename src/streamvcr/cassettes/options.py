@@ -39,7 +39,7 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     max_age: str | None = None
     keep_headers: Sequence[str] = ()
     credentials: Sequence[str] = ()
-    secrets: Sequence[str] = ()
+    secrets: Sequence[str | None] = ()  # A replay may lack the variable that gives one.
     upstream: str | None = None
 
     match_on: Sequence[Any] = ()

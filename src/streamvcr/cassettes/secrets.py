@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from streamvcr import jsonio
@@ -16,15 +17,21 @@ MARKER = "<redacted:secret>"
 Span = tuple[int, int]
 
 _CREDENTIAL_NAME = re.compile(
-    r"authorization|cookie|(api|access|secret|subscription|auth|private)[-_]?key(_id)?$"
+    r"(authorization|cookie|(api|access|secret|subscription|auth|private)[-_]?key(_id)?)$"
     r"|(^|[-_])(token|secret|password|pat)$|bearer_token|^x-[\w-]+-key$",
     re.IGNORECASE,
 )
 _CREDENTIAL_FIELD = re.compile(
-    r"(access|refresh|id|session|subject|webidentity)_?token|(client_?)?secret|secret_?access_?key"
-    r"|api_?key|(client_)?assertion|password",
+    r"(access|refresh|id|session|subject|webidentity|auth|authorization)_?token|(client_?)?secret"
+    r"|secret_?access_?key|(encoded_)?api_?key(_?string)?|(client_)?assertion|password"
+    r"|connection_string",
     re.IGNORECASE,
 )
+# Fields whose names say that they are credentials only together with their object's.
+_CREDENTIAL_PAIRS = {("authentication", "key"), ("client_secret", "value")}
+# What a user or the model says is no login, whatever its fields are called.
+_CONVERSATION = {"messages", "message", "input", "output", "contents", "content", "properties"}
+_LARGEST_FORM = 1 << 16
 _STS_ELEMENT = re.compile(r"<(?:AccessKeyId|SecretAccessKey|SessionToken)>([^<]+)")
 # Each starts with a literal, which lets the search skip through megabytes of image data.
 _SHAPES = [
@@ -75,8 +82,23 @@ def looks_real(value: str) -> bool:
     return len(value) >= (12 if mixed else 16)
 
 
+def _fields(value: Any) -> Iterator[tuple[str, str, str]]:
+    """Each text outside the conversation, after the name of its object and its own."""
+    pending = [("", value)]
+    while pending:
+        parent, value = pending.pop()
+        if isinstance(value, list):
+            pending += [(parent, item) for item in value if isinstance(item, dict)]
+        elif isinstance(value, dict):
+            for name, item in value.items():
+                if isinstance(item, str):
+                    yield parent, name, item
+                elif name not in _CONVERSATION:
+                    pending.append((name, item))
+
+
 class Secrets:
-    def __init__(self, values: Iterable[str] = (), variables: Iterable[str] = ()) -> None:
+    def __init__(self, values: Iterable[str | None] = (), variables: Iterable[str] = ()) -> None:
         """`values` count however short they are. `variables` add to the usual names."""
         self.values = set(filter(None, values))
         self._variables = set(variables)
@@ -98,7 +120,7 @@ class Secrets:
 
     def learn_response(self, response: Response) -> None:
         self.learn_headers(response.headers)
-        if not response.streamed:
+        if not (response.streamed and response.dialect):  # Without a type, XML passes for a stream.
             self.learn_body(response.body)
 
     def learn_headers(self, headers: Mapping[str, str]) -> None:
@@ -117,18 +139,18 @@ class Secrets:
                             self.learn(half)
 
     def learn_body(self, body: bytes) -> None:
-        """The fields of a login or of a token exchange."""
-        if len(body) > 1 << 16:
-            return
-        text, value = body.decode(errors="replace"), jsonio.loads_or_none(body)
-        if isinstance(value, dict):
-            value = value.get("roleCredentials", value)  # AWS single sign-on nests them.
-        fields = value.items() if isinstance(value, dict) else parse_qsl(text)
-        found = [
-            v for name, v in fields if isinstance(v, str) and _CREDENTIAL_FIELD.fullmatch(name)
-        ]
-        for secret in found + _STS_ELEMENT.findall(text):
-            self.learn(secret)
+        """A login, a token exchange, or the credentials of a tool that the provider runs."""
+        value = jsonio.loads_or_none(body)
+        if value is None and len(body) <= _LARGEST_FORM:
+            text = body.decode(errors="replace")
+            value = dict(parse_qsl(text))
+            for secret in _STS_ELEMENT.findall(text):
+                self.learn(secret)
+        for parent, name, text in _fields(value):
+            if parent.endswith("headers") or name.lower() == "authorization":
+                self.learn_headers({name.lower(): text})
+            elif _CREDENTIAL_FIELD.fullmatch(name) or (parent, name) in _CREDENTIAL_PAIRS:
+                self.learn(text)
 
     def known_spans(self, text: str) -> Iterator[Span]:
         for value in list(self.values):
