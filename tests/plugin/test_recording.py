@@ -260,6 +260,23 @@ def test_recording_part_of_a_named_cassette_again_keeps_the_rest(suite, provider
     assert texts(suite, SHARED) == ["New", "New"]
 
 
+@pytest.mark.parametrize("reads", [(2, 9, 1), (1, 1, 9), (1, 3, 2)])
+def test_a_named_cassette_keeps_the_answer_that_was_read_furthest(suite, provider, reads):
+    suite.write(f"""
+        from itertools import islice
+        @pytest.mark.llm_cassette("shared")
+        @pytest.mark.parametrize("count", {reads})
+        def test_it(count):
+            with stream() as events:
+                assert list(islice(events, count))
+    """)
+    for mode in ("once", "all"):
+        provider.default = lambda seen, mode=mode: says(seen, mode, "b", "c")
+        suite.run(f"--llm-record={mode}", passed=3)
+        assert texts(suite, SHARED) == [f"{mode}bc" if 9 in reads else f"{mode}b"]
+        suite.run(passed=3)
+
+
 def test_a_named_cassette_stays_unfinished_while_one_of_its_tests_fails(suite, provider):
     suite.write(SHARING.format("two") + "    def test_three(): ask('three'); 1 / 0")
     suite.run("--llm-record=once", passed=2, failed=1)
@@ -290,6 +307,19 @@ def test_all_keeps_the_cassette_of_a_test_that_only_reads_it(suite, provider):
     for mode in ("none", "new_episodes", "all"):
         suite.run(f"--llm-record={mode}", passed=1)
     assert suite.files() == before
+
+
+def test_recorded_shows_a_recording_what_its_replay_will_find(suite, provider):
+    suite.write("""
+        def test_it(llm_cassette, llm_snapshot):
+            ask()
+            assert llm_cassette.recorded.responses == llm_snapshot
+    """)
+    for mode in ("once", "all"):
+        provider.script = [Reply.json({}, 429), lambda seen, mode=mode: says(seen, mode)]
+        suite.run(f"--llm-record={mode}", "--snapshot-update", passed=1)
+        assert texts(suite) == [mode]
+        suite.run(passed=1)
 
 
 def test_an_old_cassette_is_listed_and_once_records_it_again(suite, provider):

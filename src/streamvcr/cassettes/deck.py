@@ -16,7 +16,7 @@ from streamvcr.cassettes.call import Call
 from streamvcr.cassettes.cleaner import Cleaner
 from streamvcr.cassettes.model import Cassette, Interaction, Request, Traffic
 from streamvcr.cassettes.playback import Playback
-from streamvcr.cassettes.recording import settled
+from streamvcr.cassettes.recording import is_accident, settled
 from streamvcr.cassettes.tape import Tape
 from streamvcr.errors import (
     CassetteError,
@@ -66,8 +66,12 @@ class Deck(Traffic):
 
     @property
     def recorded(self) -> Cassette:
-        """The file's content, for tests that replay chunks with no HTTP."""
+        """The file's content, with what this test has recorded so far, as a replay will find it."""
         self.read_recorded = True
+        sources = (self.source_of(call) for call in self.calls if call.recording and self.tape.live)
+        errors = self.options.record_errors
+        if new := [i for i in sources if i and (errors or not is_accident(i.response))]:
+            return Cassette([*self.tape.playable, *map(self.cleaner.redactor.again, new)])
         if self.tape.stored is None and not self.tape.path.exists():
             raise CassetteError("\n".join(self._no_cassette()))
         return self.tape.stored or files.load(self.tape.path)

@@ -8,6 +8,7 @@ from itertools import compress, pairwise
 
 from streamvcr import chunks, limits
 from streamvcr.errors import CassetteError
+from streamvcr.parts import is_retryable
 from streamvcr.streams.chunker import Chunker
 from streamvcr.streams.decoding import decode
 from streamvcr.streams.normalizer import ENDED_EARLY
@@ -80,6 +81,11 @@ def inflate(reads: Iterable[bytes]) -> list[bytes]:
             limit = limits.DECOMPRESSED_BYTES >> 20
             raise CassetteError(f"a compressed body is over the limit of {limit} MiB")
     return inflated
+
+
+def is_accident(response: Response) -> bool:
+    """Whether it tells of the day or of the key, rather than of the request."""
+    return response.status in (NO_STATUS, 401, 403) or is_retryable(response.status)
 
 
 def settled(response: Response) -> Response:

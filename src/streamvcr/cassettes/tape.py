@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -160,17 +161,34 @@ class SharedTape(Tape):
                 self._notes.with_suffix(".replacing").touch()
             self.replacing = self._notes.with_suffix(".replacing").exists()
             self.live |= self.replacing or self._open_ended
-            self.playable = self._fresh.interactions if self.replacing else self._old
+            playable = self._fresh.interactions if self.replacing else self._old
+            self.playable = _without(playable, self._cut_short)
             yield
 
     def writes(self, take: Take) -> Writes:
         if not (self.live and self._notes and (take.passed or self._open_ended)):
             return {}
         new = self._reuse(take.new)
+        shorter = self._outdone(new)
         unfinished = self._fresh.unfinished or not take.passed
-        notes = Cassette([*self._fresh.interactions, *new], unfinished)
-        writes = self._write(self._merged(new), unfinished) if new or self._old else {}
+        notes = Cassette(_without([*self._fresh.interactions, *new], shorter), unfinished)
+        kept = _without(self._merged(new), shorter)
+        writes = self._write(kept, unfinished) if kept else {}
         return writes | {self._notes: files.render(notes, self._notes)}
+
+    @property
+    def _cut_short(self) -> list[Interaction]:
+        """Earlier tests stopped reading these. This test may read on, so it asks again."""
+        return [i for i in self._fresh.interactions if i.response.ending == "closed"]
+
+    def _outdone(self, new: list[Interaction]) -> list[Interaction]:
+        """Of two answers to one request, the one that was read less far."""
+
+        def reach(interaction: Interaction) -> tuple[bool, int]:
+            return interaction.response.ending != "closed", len(interaction.response.frames())
+
+        shelf = Shelf(self._cut_short, self.options.ignore)
+        return [min(i, earlier, key=reach) for i in new if (earlier := shelf.take(i.request))]
 
     @property
     def _open_ended(self) -> bool:
@@ -192,6 +210,18 @@ class SharedTape(Tape):
             else:
                 added.append(interaction)
         return [*(successors.get(old, old) for old in self._old), *added]
+
+
+def _without(interactions: list[Interaction], unwanted: list[Interaction]) -> list[Interaction]:
+    """By content, since the notes and the cassette each have a copy."""
+    left = Counter(interaction.content() for interaction in unwanted)
+    kept = []
+    for interaction in interactions:
+        if left and left[content := interaction.content()]:
+            left[content] -= 1
+        else:
+            kept.append(interaction)
+    return kept
 
 
 def notes_path(run_folder: Path, cassette: Path) -> Path:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from streamvcr.cassettes.call import Call
 from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.model import Interaction
+from streamvcr.cassettes.recording import is_accident
 from streamvcr.cassettes.tape import Take, Writes
 from streamvcr.errors import CassetteError
-from streamvcr.parts import is_retryable
 from streamvcr.streams import drift
 from streamvcr.streams.outline import outline
-from streamvcr.streams.response import NO_STATUS, Response
+from streamvcr.streams.response import Response
 from streamvcr.streams.stream import Stream
 
 
@@ -52,7 +52,7 @@ def without_overcome_errors(
     overcome: set[object] = set()
     for call, interaction in reversed(answers.items()):
         key = deck.shelf.key(call.request)
-        if not _is_accident(interaction.response):
+        if not is_accident(interaction.response):
             overcome.add(key)
         elif key in overcome:
             continue
@@ -63,10 +63,6 @@ def without_overcome_errors(
 def _live(deck: Deck) -> dict[Call, Interaction]:
     live = {c: i for c in deck.calls if c.recording and (i := deck.cleaner.interaction(c))}
     return live if deck.options.record_errors else without_overcome_errors(deck, live)
-
-
-def _is_accident(response: Response) -> bool:
-    return response.status in (NO_STATUS, 401, 403) or is_retryable(response.status)
 
 
 def _is_good(response: Response) -> bool:
@@ -80,7 +76,7 @@ def _unwanted_errors(deck: Deck) -> Iterator[str]:
         return
     for interaction in _live(deck).values():
         request, response = interaction.request, interaction.response
-        if _is_accident(response) and response.status != 409:
+        if is_accident(response) and response.status != 409:
             error = Stream(response).message().error
             status = f"status {response.status}, " if response.status else ""
             yield (
@@ -121,6 +117,8 @@ def _unused(deck: Deck) -> Iterator[str]:
 def _drift(deck: Deck) -> Iterator[str]:
     for number, call in enumerate(deck.calls if deck.options.record == "verify" else ()):
         live = call.recording and deck.cleaner.interaction(call)
-        if live and call.source and (changes := drift.changes(call.source.response, live.response)):
+        if not (live and call.source):
+            continue
+        if changes := drift.changes(call.source.response, live.response, call.request.body):
             head = f"The provider's answer to request {number} has drifted from {deck.path}:"
             yield "\n".join([head, *(f"  {change}" for change in changes)])
