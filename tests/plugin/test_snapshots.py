@@ -88,6 +88,25 @@ def test_merged_joins_deltas_and_numbers_ids(suite):
         suite.run(passed=passes, failed=1 - passes)
 
 
+def test_the_views_keep_what_matters_of_a_packages_own_events(suite):
+    call = {"id": "c7", "name": "cancel", "args": {"order_id": "123", "type": "fast"}}
+    events = [call, {"name": "Alice", "finish_reason": "tool_calls"}]
+    assert snapshot(suite, events, "(view='merged')") == [{**call, "id": "<id-1>"}, events[1]]
+    assert snapshot(suite, events, "(view='shape')") == [
+        {"id": "<string>", "name": "cancel", "args": "<object>"},
+        {"name": "<string>", "finish_reason": "tool_calls"},
+    ]
+
+
+def test_the_secrets_of_llm_config_hold_without_a_cassette(suite):
+    suite.pytester.makeconftest("""
+        import pytest
+        @pytest.fixture
+        def llm_config(): return {"secrets": ["hunter2"]}
+    """)
+    assert snapshot(suite, "'Say hunter2'") == ["Say <redacted:secret>"]
+
+
 def test_shape_survives_a_new_recording_but_not_a_new_kind_of_answer(suite, provider):
     suite.write("""
         def test_it(llm_cassette, llm_snapshot):

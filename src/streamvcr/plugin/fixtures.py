@@ -30,17 +30,23 @@ def llm_config() -> dict[str, Any]:
 def llm_cassette(request: pytest.FixtureRequest, llm_config: dict[str, Any]) -> Iterator[Deck]:
     """Records or replays this test's requests, and shows what was sent and received."""
     __tracebackhide__ = True
-    deck = trial_of(request.node).start_cassette(request, llm_config)
+    trial = trial_of(request.node)
+    trial.configure(llm_config)
+    deck = trial.start_cassette(request)
     yield deck
     deck.suspended = True  # What wider fixtures send while they end is no part of this test.
 
 
 @pytest.fixture
-def llm_snapshot(request: pytest.FixtureRequest, snapshot: SnapshotAssertion) -> LlmSnapshot:
+def llm_snapshot(
+    request: pytest.FixtureRequest, snapshot: SnapshotAssertion, llm_config: dict[str, Any]
+) -> LlmSnapshot:
     """A snapshot with one part or chunk a line. Call it for view="merged" or "shape"."""
     from streamvcr.plugin.snapshot import LlmSnapshot
 
-    return LlmSnapshot.beside(snapshot, trial_of(request.node))
+    trial = trial_of(request.node)
+    trial.configure(llm_config)
+    return LlmSnapshot.beside(snapshot, trial)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.options import read_options
 from streamvcr.cassettes.redaction import Redactor
 from streamvcr.cassettes.tape import SharedTape, Tape, Writes
-from streamvcr.errors import StreamvcrError, UsageError
+from streamvcr.errors import StreamvcrError
 from streamvcr.plugin import adoption, paths, rivals
 from streamvcr.plugin.run import Run
 from streamvcr.snapshots import text
@@ -30,16 +30,23 @@ class Trial:
         self.snapshots: dict[Path, bytes] = {}
         """Not on disk yet."""
         self.stack = ExitStack()
+        self._settings = run.options
         self._call_passed = self._anything_failed = False
 
     @property
     def passed(self) -> bool:
         return self._call_passed and not self._anything_failed
 
-    def start_cassette(self, request: pytest.FixtureRequest, config: Mapping[str, Any]) -> Deck:
+    def configure(self, config: object) -> None:
+        __tracebackhide__ = True
+        if not isinstance(config, Mapping):
+            _fail([f"the llm_config fixture must return a dict, not {config!r}"])
+        self._settings = {**self.run.options, **config}
+
+    def start_cassette(self, request: pytest.FixtureRequest) -> Deck:
         __tracebackhide__ = True
         try:
-            tape = self._tape(request, config)
+            tape = self._tape(request)
             rivals.check(self.item, tape.options)
             self.deck = self.stack.enter_context(active.playing(tape))
         except StreamvcrError as problem:
@@ -47,7 +54,7 @@ class Trial:
         return self.deck
 
     def redactor(self) -> Redactor:
-        cleaner = self.deck.cleaner if self.deck else Cleaner(read_options(self.run.options))
+        cleaner = self.deck.cleaner if self.deck else Cleaner(read_options(self._settings))
         return cleaner.redactor
 
     @contextmanager
@@ -106,12 +113,10 @@ class Trial:
             for path, content in self.snapshots.items()
         }
 
-    def _tape(self, request: pytest.FixtureRequest, config: Mapping[str, Any]) -> Tape:
-        if not isinstance(config, Mapping):
-            raise UsageError(f"the llm_config fixture must return a dict, not {config!r}")
+    def _tape(self, request: pytest.FixtureRequest) -> Tape:
         name, marked = paths.marked(self.item)
         flag = self.item.config.getoption("llm_record")
-        given = {**self.run.options, **config, **({"record": flag} if flag else {}), **marked}
+        given = {**self._settings, **({"record": flag} if flag else {}), **marked}
         if flag in ("none", "verify"):  # A run that was asked to write nothing writes nothing.
             given["record"] = "none" if marked.get("record") == "none" else flag
         options = read_options(given)

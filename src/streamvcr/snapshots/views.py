@@ -8,12 +8,13 @@ from streamvcr import chunks, jsonio
 from streamvcr.jsonio import Json
 from streamvcr.snapshots.values import CLASS_KEY
 from streamvcr.streams.contract import is_part
+from streamvcr.streams.drift import WRITTEN_BY_THE_MODEL
 
 _DELTA_FIELDS = ("delta", "text", "content", "arguments_delta", "arguments")
 _ID = re.compile(r"id|(?!model).*(_id|[a-z]Id)")
 _TIMESTAMPS = ("timestamp", "created", "created_at")
 _LASTING = {"type", CLASS_KEY, "tool_name", "provider_executed", "source_type", "kind", "is_error"}
-_LASTING |= {"$choice", "$response", "role"}
+_LASTING |= {"$choice", "$response", "role", "finish_reason", "stop_reason"}
 
 
 def joined(values: list[Any]) -> list[Any]:
@@ -76,6 +77,8 @@ def merged(values: list[Any]) -> list[Any]:
 
     def renumbered(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
+            if key in WRITTEN_BY_THE_MODEL:  # An order_id there is what the model said.
+                return value
             return {name: renumbered(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [renumbered(item) for item in value]
@@ -105,7 +108,7 @@ def _shape_of(value: Any) -> Any:
         case dict() if is_part(value):
             return {key: item for key, item in value.items() if key in _LASTING}
         case dict():
-            return {k: v if k in _LASTING else _shape_of(v) for k, v in value.items()}
+            return _shape_of_fields(value)
         case list():
             return shape(value)
         case str():
@@ -113,6 +116,14 @@ def _shape_of(value: Any) -> Any:
         case None | bool():
             return value
     return "<number>"
+
+
+def _shape_of_fields(fields: Json) -> Json:
+    """A `name` beside arguments is a tool's. The model may choose other arguments next time."""
+    arguments = WRITTEN_BY_THE_MODEL.intersection(fields)
+    lasting = _LASTING | {"name"} if arguments else _LASTING
+    shapes = {key: item if key in lasting else _shape_of(item) for key, item in fields.items()}
+    return shapes | {key: "<object>" for key in arguments if isinstance(fields[key], dict)}
 
 
 VIEWS: dict[str, Callable[[list[Any]], list[Any]]] = {
