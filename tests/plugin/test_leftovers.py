@@ -1,5 +1,6 @@
 """--llm-prune deletes what no test uses, and nothing else."""
 
+import json
 import shutil
 
 import pytest
@@ -59,6 +60,19 @@ def test_a_partial_run_prunes_nothing(suite, before, arguments):
 def test_a_failed_or_interrupted_run_prunes_nothing(suite, before, trouble):
     suite.write(KEPT.format(f"{trouble}; ", ""))
     suite.run("--llm-prune", subprocess="Keyboard" in trouble)
+    assert suite.files() == before
+
+
+def test_a_leftover_is_found_after_a_formatter_sorted_its_keys(suite, before):
+    for path in map(suite.path.joinpath, ORPHANS):
+        path.write_text(json.dumps(json.loads(path.read_text()), indent=2, sort_keys=True))
+    suite.run("--llm-prune", passed=4)
+    assert before.keys() - suite.files().keys() == ORPHANS
+
+
+def test_a_run_that_lost_a_worker_prunes_nothing(suite, before):
+    suite.write(KEPT.format("os._exit(0); ", ""))
+    suite.run("--llm-prune", "-n2", subprocess=True).stdout.fnmatch_lines(["not pruned*"])
     assert suite.files() == before
 
 
