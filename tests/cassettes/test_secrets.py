@@ -5,6 +5,7 @@ import itertools
 import json
 import random
 
+import brotli
 import httpx2
 import pytest
 from support import chat
@@ -182,7 +183,6 @@ def test_a_named_secret_may_be_missing_in_a_replay(provider, tmp_path):
 
 
 def test_a_brotli_body_is_decoded_and_then_redacted(provider, tmp_path):
-    brotli = pytest.importorskip("brotli")
     headers = {"content-type": "application/json", "content-encoding": "br"}
     provider.default = Reply([brotli.compress(json.dumps({"said": KEY}).encode())], 200, headers)
     with use_cassette(tmp_path / "c.json", "once", secrets=[KEY]):

@@ -149,6 +149,18 @@ def test_faults_wait_their_turn_over_retries_and_leave_the_answer(llm_cassette, 
     assert [response.status for response in llm_cassette.responses] == [200, 503, 503, 200, 200]
 
 
+def test_a_stall_that_was_sat_out_leaves_nothing_for_a_retry(llm_cassette, llm_faults):
+    llm_cassette.enqueue(*(Stream.from_chunks(text_chunks(word)) for word in ("one", "two")))
+    llm_faults.stall(seconds=0.01)
+    assert [chat.ask(), chat.ask()] == ["one", "two"]
+
+
+def test_a_streams_fault_is_not_spent_on_the_providers_own_error(llm_cassette, llm_faults):
+    llm_cassette.enqueue(said().inject(faults.http_error(500)), said())
+    llm_faults.truncate(at="text-delta")
+    assert chat.ask() == "é1"
+
+
 @pytest.mark.parametrize(("retry_after", "waits"), [(None, [0.001] * 2), (7, [7] * 2)])
 def test_the_sdk_waits_only_as_long_as_it_is_told(llm_faults, monkeypatch, retry_after, waits):
     monkeypatch.setattr(time, "sleep", (slept := []).append)

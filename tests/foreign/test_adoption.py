@@ -112,6 +112,18 @@ def test_the_body_decides_first_and_drift_is_listed(suite, run, folder):
     ] == ["cassettes/test_a/test_drifted.yaml (request 1 differs at $.messages[0].content)"]
 
 
+def test_a_recorded_token_exchange_is_played(suite, run, folder):
+    suite.write("""
+        import httpx2
+        @pytest.mark.vcr
+        def test_it():
+            answer = httpx2.post(f"{base_url()}/v1/chat/completions", data={"grant_type": "x"})
+            assert "recorded" in answer.text
+    """)
+    write(folder / "test_it.yaml", entry("recorded"))
+    run(passed=1)
+
+
 def test_the_vcr_fixture_and_ours(suite, run, folder):
     suite.write("""
         @pytest.mark.vcr(allow_playback_repeats=True)

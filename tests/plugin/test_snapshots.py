@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.provider import says
+from support.provider import Reply, says
 
 SNAPSHOT = "__snapshots__/test_a/test_it.jsonl"
 HEAD = """
@@ -117,6 +117,11 @@ def test_shape_survives_a_new_recording_but_not_a_new_kind_of_answer(suite, prov
     suite.run("--llm-record=once", "--snapshot-update", passed=1)
     provider.default = lambda seen: says(seen, *"other words")
     suite.run("--llm-record=all", passed=1)
+    for reason, passes in [(b'"length"', 1), (b'"content_filter"', 0)]:
+        provider.default = lambda seen, reason=reason: Reply(
+            [piece.replace(b'"stop"', reason) for piece in says(seen, "a").pieces]
+        )
+        suite.run("--llm-record=all", passed=passes, failed=1 - passes)
     provider.default = says
     suite.run("--llm-record=all", failed=1)
 

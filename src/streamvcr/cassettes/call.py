@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from streamvcr.cassettes.model import Interaction, Request
 from streamvcr.cassettes.playback import Playback
-from streamvcr.cassettes.recording import Recording
+from streamvcr.cassettes.recording import Recording, settled
 from streamvcr.streams.script import Fault
 
 
@@ -30,6 +30,14 @@ class Call:
     def closed(self) -> bool:
         delivery = self.playback or self.recording
         return delivery is None or delivery.ending is not None
+
+    @property
+    def arrived_whole(self) -> bool:
+        """In spite of its faults, as after a stall that the client sat out."""
+        if not (self.playback and self.source):
+            return False
+        received = settled(self.playback.received())
+        return received.ending == "complete" and received.body == self.source.response.body
 
     @property
     def leaked(self) -> bool:

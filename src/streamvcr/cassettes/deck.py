@@ -131,6 +131,8 @@ class Deck(Traffic):
             call.source = call.source or self.cleaner.interaction(call)
             if call.source is None:
                 raise UsageError("before_record_response dropped a response that a fault needs")
+            if not call.source.response.succeeded:
+                self._keep_for_a_retry(call)
             script = Script(call.source.response, call.faults)
         except StreamvcrError as problem:
             raise self.fail(CassetteFailure(str(problem))) from None
@@ -161,7 +163,9 @@ class Deck(Traffic):
     def drifts(self) -> Iterator[str]:
         """One line for each request that only the tape's fallback could match."""
         for request, recorded in self.shelf.drifted:
-            number = next(n for n, call in enumerate(self.calls) if call.request is request)
+            numbers = (n for n, call in enumerate(self.calls) if call.request is request)
+            if (number := next(numbers, None)) is None:
+                continue  # A token exchange, whose credentials are stand-ins.
             paths = [path for path, _, _ in self.shelf.differences(request, recorded)]
             places = ", ".join(paths[:3]) + " and more" * (len(paths) > 3)
             yield self.cleaner.redactor.text(f"request {number} differs at {places or 'match_on'}")
@@ -198,11 +202,24 @@ class Deck(Traffic):
         ]
         return [fault for fault in due if fault.before_stream][:1] or due
 
+    def _keep_for_a_retry(self, call: Call) -> None:
+        """A stream's faults would prove nothing on the body of an error."""
+        with self._lock:
+            for fault in call.faults:
+                self.faults[fault] -= not fault.before_stream
+            call.faults = [fault for fault in call.faults if fault.before_stream]
+
+    def _broken_attempt(self, request: Request) -> Call | None:
+        attempts = self._retryable.get(self.shelf.key(request)) if self._retryable else None
+        while attempts:
+            if not (attempt := attempts.pop(0)).arrived_whole:
+                return attempt
+        return None
+
     def _find_source(self, call: Call) -> None:
         __tracebackhide__ = True
         request = call.request
-        if self._retryable and (attempts := self._retryable.get(self.shelf.key(request))):
-            attempt = attempts.pop(0)
+        if attempt := self._broken_attempt(request):
             call.source, call.enqueued = attempt.source, attempt.enqueued
         elif self.queue:
             try:
@@ -226,7 +243,9 @@ class Deck(Traffic):
     def _exchange_token(self, request: Request, made_up: Response) -> Call:
         self.cleaner.learn_from(request)
         if not self.goes_live:
-            return Call(request, source=Interaction(request, made_up))
+            # Other tools record these.
+            recorded = self.shelf.take(request) if self._is_foreign else None
+            return Call(request, source=recorded or Interaction(request, made_up))
         return Call(request, recording=self.cleaner.recording(request))
 
     def _check_credentials(self, request: Request) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from streamvcr import chunks, jsonio
+from streamvcr import chunks, dialects, jsonio
 from streamvcr.jsonio import Json
 from streamvcr.snapshots.values import CLASS_KEY
 from streamvcr.streams.contract import is_part
@@ -14,7 +14,8 @@ _DELTA_FIELDS = ("delta", "text", "content", "arguments_delta", "arguments")
 _ID = re.compile(r"id|(?!model).*(_id|[a-z]Id)")
 _TIMESTAMPS = ("timestamp", "created", "created_at")
 _LASTING = {"type", CLASS_KEY, "tool_name", "provider_executed", "source_type", "kind", "is_error"}
-_LASTING |= {"$choice", "$response", "role", "finish_reason", "stop_reason"}
+_LASTING |= {"$choice", "$response", "role"}
+_REASONS = ("finish_reason", "stop_reason")
 
 
 def joined(values: list[Any]) -> list[Any]:
@@ -98,9 +99,9 @@ def shape(values: list[Any]) -> list[Any]:
 def _shape_of(value: Any) -> Any:
     match value:
         case {"type": "finish", "finish_reason": reason}:
-            return {"type": "finish", "finish_reason": reason}
-        case {"MessageStop": _}:
-            return value
+            return {"type": "finish", "finish_reason": _shape_of_reason(reason)}
+        case {"MessageStop": {"reason": reason}}:
+            return {"MessageStop": {"reason": _shape_of_reason(reason)}}
         case {"ToolCallDelta": {"name": str(name)}}:
             return {"ToolCallDelta": {"name": name}}
         case dict() if _chunk_fields(value):
@@ -123,7 +124,15 @@ def _shape_of_fields(fields: Json) -> Json:
     arguments = WRITTEN_BY_THE_MODEL.intersection(fields)
     lasting = _LASTING | {"name"} if arguments else _LASTING
     shapes = {key: item if key in lasting else _shape_of(item) for key, item in fields.items()}
+    shapes |= {key: _shape_of_reason(fields[key]) for key in _REASONS if key in fields}
     return shapes | {key: "<object>" for key in arguments if isinstance(fields[key], dict)}
+
+
+def _shape_of_reason(reason: Any) -> Any:
+    """Whether an answer fits its token limit depends on its wording."""
+    word = reason.get("unified") if isinstance(reason, dict) else reason
+    fits_or_not = dialects.finish_reason(str(word), False).unified in ("stop", "length")
+    return "<stop or length>" if fits_or_not else reason
 
 
 VIEWS: dict[str, Callable[[list[Any]], list[Any]]] = {
