@@ -184,6 +184,15 @@ def fault(folder):
             Injector(cassette).disconnect(at=10)
             consume(client)
 
+    first_half = chat_frames(20)[:10]
+
+    def cut_body():
+        yield from first_half
+        raise httpx2.RemoteProtocolError("lost")
+
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(200, content=cut_body()))
+    in_memory = client.with_options(http_client=httpx2.Client(transport=transport))
+
     with LLMockServer() as server:
         mock = LLMock(server)
         theirs_client = openai.OpenAI(base_url=mock.base_url(), api_key="dummy", max_retries=0)
@@ -193,10 +202,11 @@ def fault(folder):
             mock.reply("word " * 17).disconnect(after_chunks=10)
             consume(theirs_client)
 
-        rows = [
-            compared("A lost connection at event 10 of 20", race({"ours": ours, "theirs": theirs}))
-        ]
-    table("One fault case through the openai SDK", ["Fault", "streamvcr", "llmock", "Ratio"], rows)
+        times = race({"ours": ours, "theirs": theirs, "floor": partial(consume, in_memory)})
+    floor = figure(times.pop("floor"))
+    rows = [[*compared("A lost connection at event 10 of 20", times), floor]]
+    header = ["Fault", "streamvcr", "llmock", "Ratio", "Floor"]
+    table("One fault case through the openai SDK", header, rows)
 
 
 def sweep(folder):

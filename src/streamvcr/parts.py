@@ -1,6 +1,6 @@
 """`StreamPart`: the normalized form of a stream, with explicit starts and ends."""
 
-import base64
+import binascii
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -47,7 +47,7 @@ class FileBytes(_Value, frozen=True, tag="data"):
     @classmethod
     def from_base64(cls, text: str) -> "FileBytes":
         """Padding is optional."""
-        return cls(base64.b64decode(text + "=" * (-len(text) % 4), validate=True))
+        return cls(binascii.a2b_base64(text + "=" * (-len(text) % 4), strict_mode=True))
 
 
 class FileUrl(_Value, frozen=True, tag="url"):

@@ -9,6 +9,7 @@ BOM = b"\xef\xbb\xbf"
 
 # Written so that the search can skip to a line end. Atomic, so that one CRLF is never two ends.
 _BLANK_LINE = re.compile(rb"\r\n?+(?:\r\n?+|\n)|\n(?:\r\n?+|\n)")
+_USUAL_START = re.compile(rb"(?:event: ([\w.-]+)\n)?data: (?=\{)")
 _FIELD_NAME = re.compile(rb"[\w-]*")
 
 
@@ -29,6 +30,10 @@ class ServerSentEvents(Framing):
         return bool(_BLANK_LINE.search(frame[-4:]))
 
     def parse(self, frame: bytes) -> Event | None:
+        if (usual := _USUAL_START.match(frame)) and _CR not in frame:
+            start = usual.end()
+            if frame.find(b"\n", start) == len(frame) - 2 and frame.endswith(b"\n"):
+                return (usual[1] or b"").decode(), frame[start:-2]  # One copy of a large image.
         name, data, stray = "", [], []
         # On bytes, splitlines knows only CR, LF and CRLF, just as SSE does.
         for line in frame.removeprefix(BOM).splitlines():

@@ -42,7 +42,8 @@ def decode(
         return
     reader = _Reader(response, dialect_of(response).decoder(out, choice), raw)
     for batch in response.framing.batches(response.reads):
-        if reader.decoder.plain and not (raw or after_frame):
+        small = max(map(len, batch), default=0) < limits.MEBIBYTE  # The shortcut copies them.
+        if reader.decoder.plain and small and not (raw or after_frame):
             reader.read_with_shortcut(batch, *reader.decoder.plain)
             continue
         for frame in batch:
@@ -107,6 +108,7 @@ class _Reader:
         if name == "error" and not (isinstance(event, dict) and event.get("error")):
             # The frame's name is all that marks it, and not every decoder looks there.
             event = {"error": event or data.decode(errors="replace")}
+        data, parsed = data[:200], None  # Enough for a message, and a large image is let go.
         try:
             if not isinstance(event, dict):
                 raise TypeError("it is not a JSON object")

@@ -233,8 +233,8 @@ class ChatDecoder(Decoder):
 def _file(url: str) -> parts.File:
     if not url.startswith("data:"):
         return parts.File(parts.FileUrl(url), "image/*")
-    media_type, _, data = url.removeprefix("data:").partition(";base64,")
-    return parts.File(parts.FileBytes.from_base64(data), media_type)
+    media_type, _, data = url.partition(";base64,")
+    return parts.File(parts.FileBytes.from_base64(data), media_type.removeprefix("data:"))
 
 
 def _read_usage(usage: Json) -> chunks.Usage:
