@@ -1,7 +1,6 @@
 """One cassette file in one test: what may be played, whether to go live, and what to write."""
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,9 +52,9 @@ class Tape:
     def opened(self) -> Iterator[None]:
         mode = self.options.record
         try:
-            self.stored = files.load(self.path) if os.path.exists(self.path) else None
+            self.stored = files.load(self.path)
         except CassetteError:
-            if mode != "all":
+            if mode != "all" and self.path.exists():
                 raise
         self.expired = bool(self.options.max_age) and any(map(self._is_old, self._old))
         self.replacing = mode == "all" or (mode == "once" and self.expired)

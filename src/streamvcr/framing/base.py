@@ -1,7 +1,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
-from streamvcr.limits import MEBIBYTE
+_WINDOW = 48_000  # Copies of this size stay in the cache, and need no new pages.
 
 Event = tuple[str, bytes]
 """The name that the frame gives the event (or ""), and its payload."""
@@ -36,7 +36,7 @@ class Framing(ABC):
         before, found, after = frame.rpartition(old)
         return before + data + after if found else self.build(name, data)
 
-    def batches(self, reads: Iterable[bytes], window: int = MEBIBYTE) -> Iterator[list[bytes]]:
+    def batches(self, reads: Iterable[bytes], window: int = _WINDOW) -> Iterator[list[bytes]]:
         """Frames, as soon as `window` new bytes have been read. The last one may be unfinished."""
         rest, fresh, size = b"", [], 0
         for read in reads:

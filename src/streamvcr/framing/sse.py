@@ -17,7 +17,7 @@ class ServerSentEvents(Framing):
     content_type = "text/event-stream"
 
     def split(self, buffer: bytes) -> tuple[list[bytes], bytes]:
-        if b"\r" not in buffer:
+        if _CR not in buffer:
             *blocks, rest = buffer.split(b"\n\n")
             return [block + b"\n\n" for block in blocks], rest
         ends = [match.end() for match in _BLANK_LINE.finditer(buffer)]

@@ -25,7 +25,7 @@ class use_cassette:
     """
 
     def __init__(self, path: str | os.PathLike[str], record: Mode = "none", **options: Any) -> None:
-        self._path = Path(path)
+        self._path = Path(path).absolute()
         self._options = read_options({"record": record, **options})
         self._entered: list[AbstractContextManager[Deck]] = []
 
@@ -56,7 +56,7 @@ class use_cassette:
         return cast(Function, arun if inspect.iscoroutinefunction(function) else run)
 
     def _use(self) -> AbstractContextManager[Deck]:
-        return judged(Tape(self._path.absolute(), self._options))
+        return judged(Tape(self._path, self._options))
 
 
 @contextmanager
