@@ -33,6 +33,7 @@ def picture():
     console = Console(record=True, width=88, file=io.StringIO())
     console.print(Text.from_ansi(shown.rstrip()))
     svg = console.export_svg(title=" ".join(["streamvcr", *SHOW]))
+    svg = svg.replace("Fira Code, monospace", "monospace")
     return re.sub(r"@font-face \{.*?\}\s*", "", svg, flags=re.DOTALL)  # It would load a web font.
 
 
