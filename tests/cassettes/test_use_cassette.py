@@ -1,6 +1,7 @@
 """Cassettes without pytest's fixtures, and what a replay is like."""
 
 import asyncio
+import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,15 @@ import pytest
 from support import chat
 from support.provider import Reply, text_chunks
 
-from streamvcr import CassetteFailure, Stream, UnknownDialectError, UsageError, load, use_cassette
+from streamvcr import (
+    CassetteFailure,
+    Stream,
+    UnknownDialectError,
+    UsageError,
+    limits,
+    load,
+    use_cassette,
+)
 
 
 def test_as_a_decorator_of_functions_and_coroutines(provider, tmp_path):
@@ -96,3 +105,23 @@ def test_an_enqueued_stream_follows_the_request(llm_cassette):
         "anthropic",
         *["openai-chat"] * 2,
     ]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(gzip.compress(b"x" * 101), "over the limit"), (b"\x1f\x8bnot", "damaged")],
+    ids=["large", "damaged"],
+)
+def test_a_compressed_body_that_is_too_large_or_damaged_is_not_recorded(
+    provider, tmp_path, monkeypatch, body, cause
+):
+    monkeypatch.setattr(limits, "DECOMPRESSED_BYTES", 100)
+    provider.default = Reply([body[:3], body[3:]], 200, {"content-encoding": "gzip"})
+
+    def record():
+        with use_cassette(tmp_path / "c.json", "once"), httpx2.stream("GET", provider.url) as got:
+            list(got.iter_raw())
+
+    with pytest.raises(CassetteFailure, match=cause):
+        record()
+    assert not (tmp_path / "c.json").exists()

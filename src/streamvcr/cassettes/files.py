@@ -12,14 +12,13 @@ from urllib.parse import urlsplit
 import msgspec
 
 from streamvcr import limits
-from streamvcr.cassettes import format
+from streamvcr.cassettes import codings, format
 from streamvcr.cassettes.model import Cassette
+from streamvcr.cassettes.names import FOREIGN_SUFFIXES
 from streamvcr.errors import CassetteError
 
 if TYPE_CHECKING:
     from streamvcr.cassettes.foreign.document import Form
-
-FOREIGN_SUFFIXES = (".yaml", ".yml", ".gz", ".toml")
 
 opened: set[str] = set()
 """Every cassette that this process has read, so that none of them is pruned."""
@@ -77,8 +76,6 @@ def _is_foreign(data: bytes, path: str | os.PathLike[str]) -> bool:
 
 def unpacked(data: bytes, path: str | os.PathLike[str]) -> bytes:
     """The text of a file that may be gzipped."""
-    from streamvcr.cassettes.foreign import codings
-
     if not data.startswith(codings.GZIP):
         return data
     try:

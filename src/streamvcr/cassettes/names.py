@@ -6,8 +6,9 @@ from pathlib import Path, PurePath
 
 from streamvcr.errors import UsageError
 
+FOREIGN_SUFFIXES = (".yaml", ".yml", ".gz", ".toml")
+
 _MAX_LENGTH = 80
-_SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".toml")
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.,=+\[\]-]+|^\.|\.$")
 _RESERVED = re.compile(r"^(con|prn|aux|nul|com\d|lpt\d)(?=\.|$)", re.IGNORECASE)
 
@@ -33,7 +34,7 @@ def own_path(folder: Path, module: PurePath, test: str) -> Path:
 
 def named_path(folder: Path, name: str) -> Path:
     """A name with a file's suffix is a path, and is taken as it is."""
-    if name.endswith(_SUFFIXES):
+    if name.endswith((".json", *FOREIGN_SUFFIXES)):
         return folder / name
     steps = name.split("/")
     if not all(steps) or ".." in steps:

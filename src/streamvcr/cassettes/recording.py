@@ -1,12 +1,12 @@
 """A live response, as it arrives."""
 
 import time
-import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress, pairwise
 
-from streamvcr import chunks, limits
+from streamvcr import chunks
+from streamvcr.cassettes import codings
 from streamvcr.errors import CassetteError
 from streamvcr.parts import is_retryable
 from streamvcr.streams.chunker import Chunker
@@ -58,29 +58,14 @@ class Recording:
             ending = "complete"
         if headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
             del headers["content-encoding"]
-            reads = inflate(reads)
+            try:
+                reads = codings.inflate(reads)
+            except ValueError as problem:
+                raise CassetteError(f"a response cannot be decoded: {problem}") from None
             times = list(compress(times, [True, *reads, True]))
         waits = [(end - start) * 1000 for start, end in pairwise(times)]
         reads = [read for read in reads if read]
         return Response(reads, self._status, headers, ending, waits, self._url)
-
-
-def inflate(reads: Iterable[bytes]) -> list[bytes]:
-    """Read by read, so that boundaries are kept and a broken body gives what it has."""
-    reads = list(reads)
-    head = b"".join(reads[:2])[:2]
-    has_header = head == b"\x1f\x8b" or (head[:1] == b"x" and int.from_bytes(head) % 31 == 0)
-    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32 if has_header else -zlib.MAX_WBITS)
-    room, inflated = limits.DECOMPRESSED_BYTES, []
-    for read in reads:
-        try:
-            inflated.append(inflater.decompress(read, room + 1))
-        except zlib.error as problem:
-            raise CassetteError(f"a compressed body is damaged: {problem}") from None
-        if (room := room - len(inflated[-1])) < 0:
-            limit = limits.DECOMPRESSED_BYTES >> 20
-            raise CassetteError(f"a compressed body is over the limit of {limit} MiB")
-    return inflated
 
 
 def is_accident(response: Response) -> bool:

@@ -8,6 +8,7 @@ import click
 from streamvcr.cassettes import audit, credentials, files, format
 from streamvcr.cassettes.foreign import document
 from streamvcr.cassettes.model import Cassette
+from streamvcr.cassettes.names import FOREIGN_SUFFIXES
 from streamvcr.cli.finding import expand, is_snapshot
 from streamvcr.cli.terminal import json_option, print_json, say, with_progress
 from streamvcr.errors import CassetteError, UsageError
@@ -46,7 +47,7 @@ def convert(source: Path, target: Path | None, to: str | None, force: bool, as_j
                 results.append({"source": str(path), "error": str(problem)})
     else:
         cassette = files.load(source)
-        names_vcrpy = target and target.name.endswith(files.FOREIGN_SUFFIXES)
+        names_vcrpy = target and target.name.endswith(FOREIGN_SUFFIXES)
         to = to or ("streamvcr" if cassette.foreign and not names_vcrpy else "vcrpy")
         if target is None or target.is_dir():
             target = _renamed((target or source.parent) / source.name, to)

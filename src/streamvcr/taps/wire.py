@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from http.client import HTTPResponse, IncompleteRead, RemoteDisconnected, responses
 from typing import Any
 
+from streamvcr.cassettes import codings
 from streamvcr.cassettes.deck import Deck
 from streamvcr.cassettes.model import Request
 from streamvcr.cassettes.recording import lower_headers
@@ -46,8 +47,6 @@ def request(deck: Deck, method: str, url: str, headers: dict[str, str], body: by
     """With its body decoded, since a compressed one would hide its secrets and never match."""
     __tracebackhide__ = True
     if "content-encoding" in headers:
-        from streamvcr.cassettes.foreign import codings
-
         try:
             plain = codings.decoded(body, headers)
         except ValueError as problem:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Meta
 
 from streamvcr import jsonio
-from streamvcr.cassettes.foreign import codings
+from streamvcr.cassettes import codings
 from streamvcr.cassettes.model import Interaction, Request
 from streamvcr.jsonio import Json
 from streamvcr.streams.response import Ending, Response

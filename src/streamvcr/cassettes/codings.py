@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -29,15 +30,22 @@ def decoded(body: bytes, headers: dict[str, str]) -> bytes:
         return _unzstd(body)
     if coding not in ("br", "deflate") or _is_text(body):
         return body
-    return _unbrotli(body) if coding == "br" else _inflate(body)
+    return _unbrotli(body) if coding == "br" else b"".join(inflate([body]))
 
 
-def _inflate(body: bytes) -> bytes:
-    inflater = zlib.decompressobj(zlib.MAX_WBITS if body.startswith(b"x") else -zlib.MAX_WBITS)
-    try:
-        return _within_limit(inflater.decompress(body, _room()))
-    except zlib.error as problem:
-        raise ValueError(f"its deflate data is damaged ({problem})") from None
+def inflate(reads: Sequence[bytes]) -> list[bytes]:
+    """gzip or deflate, read by read: boundaries are kept, and a cut body gives what it has."""
+    head = b"".join(reads[:2])[:2]
+    has_header = head == GZIP or (head[:1] == b"x" and int.from_bytes(head) % 31 == 0)
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32 if has_header else -zlib.MAX_WBITS)
+    size, inflated = 0, []
+    for read in reads:
+        try:
+            inflated.append(_within_limit(inflater.decompress(read, _room() - size), size))
+        except zlib.error as problem:
+            raise ValueError(f"its deflate data is damaged ({problem})") from None
+        size += len(inflated[-1])
+    return inflated
 
 
 def _unbrotli(body: bytes) -> bytes:
@@ -73,7 +81,7 @@ def _room() -> int:
     return limits.DECOMPRESSED_BYTES + 1
 
 
-def _within_limit(data: bytes) -> bytes:
-    if len(data) > limits.DECOMPRESSED_BYTES:
+def _within_limit(data: bytes, earlier: int = 0) -> bytes:
+    if earlier + len(data) > limits.DECOMPRESSED_BYTES:
         raise ValueError(f"it expands to over the limit of {limits.DECOMPRESSED_BYTES >> 20} MiB")
     return data
